@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -239,4 +240,8 @@ func (b *syncBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buffer.String()
+}
+
+func logTo(w io.Writer) log.Logger {
+	return log.NewStructuredLogger(slog.New(slog.NewTextHandler(w, nil)))
 }

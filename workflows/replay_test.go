@@ -28,6 +28,9 @@ func TestStoredHistoriesReplayUnderAnyPolicy(t *testing.T) {
 		require.NoError(t, err)
 		replayer, err := llmtest.NewReplayer(worker.WorkflowReplayerOptions{Plugins: []worker.Plugin{plugin}})
 		require.NoError(t, err)
+		for _, fn := range storedWorkflows {
+			replayer.RegisterWorkflow(fn)
+		}
 		require.NoError(t, replayer.ReplayDir("testdata"), patch)
 	}
 }
