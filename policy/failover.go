@@ -19,7 +19,7 @@ func FailsOver(f *classify.Failure, reached Stage) bool {
 	if f.Final || f.Code == classify.Aborted {
 		return false
 	}
-	return reached == FallbackStage || f.Code != classify.InvalidRequest && f.Code != classify.ContentFilter
+	return reached == FallbackStage || !slices.Contains(Codes{classify.InvalidRequest, classify.ContentFilter, classify.OutputLimit}, f.Code)
 }
 
 // Holds reports whether a call that would fail with f is held instead.

@@ -149,6 +149,7 @@ export const messages = {
   "code.QUOTA": "Out of credit or quota",
   "code.CONTEXT_WINDOW_EXCEEDED": "Prompt too long",
   "code.REQUEST_TOO_LARGE": "Request too large",
+  "code.OUTPUT_LIMIT": "Token limit reached before any answer",
   "code.CONTENT_FILTER": "Blocked by a content filter",
   "code.NOT_FOUND": "No such model or route",
   "code.INVALID_REQUEST": "Invalid request",

@@ -173,6 +173,7 @@ export const messages = {
   "code.QUOTA": "余额或配额用尽",
   "code.CONTEXT_WINDOW_EXCEEDED": "超出上下文长度",
   "code.REQUEST_TOO_LARGE": "请求过大",
+  "code.OUTPUT_LIMIT": "尚未作答就用完了 token 上限",
   "code.CONTENT_FILTER": "被内容过滤拦截",
   "code.NOT_FOUND": "模型或路径不存在",
   "code.INVALID_REQUEST": "请求无效",

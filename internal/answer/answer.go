@@ -16,6 +16,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/llmretry/llmretry/classify"
 )
 
@@ -39,6 +41,8 @@ const (
 type Options struct {
 	API        API
 	Classifier *classify.Classifier
+	// Request is the request that was sent, if it is known. Its messages may be left out.
+	Request []byte
 	// OnDelta receives the text of a stream's first choice as it arrives.
 	OnDelta func(Delta)
 	// OnProgress is called for each event of a stream, but not for keep-alives.
@@ -46,15 +50,20 @@ type Options struct {
 }
 
 // Delta is a piece of a streamed answer.
-type Delta struct{ Text, Reasoning string }
+type Delta struct{ Text, Reasoning, Refusal string }
 
-// Answer is a whole, usable answer.
+// Answer is what the provider sent. Beside a failure it is as much as came, which may be nothing.
 type Answer struct {
 	// Body is the provider's JSON as encoding/json re-emits it: compact, HTML-escaped and valid UTF-8.
 	// A stream's is what the same call would have returned unstreamed.
 	Body      json.RawMessage
 	RequestID string
 	Usage     Usage
+
+	// PendingID stands in for Body when the provider is still working on a response. It is the id to poll.
+	PendingID string
+	// Ended is true for a response whose status will not change again.
+	Ended bool
 }
 
 // Usage counts the tokens of one call.
@@ -74,10 +83,9 @@ func Read(resp *http.Response, opts Options) (Answer, *classify.Failure) {
 	if failure != nil {
 		failure.Status = resp.StatusCode
 		failure.RequestID = cmp.Or(failure.RequestID, r.head.RequestID())
-		return Answer{}, failure
 	}
 	answer.RequestID = r.head.RequestID()
-	return answer, nil
+	return answer, failure
 }
 
 // reader reads the body of one 2xx response.
@@ -96,7 +104,7 @@ func (r *reader) read(resp *http.Response, closeBody func()) (Answer, *classify.
 		return r.readDocument(body, resp.ContentLength)
 	case first != '<' && r.isEventStream(body):
 		answer, failure := r.readStream(body)
-		if failure == nil {
+		if failure == nil && answer.PendingID == "" {
 			drain(body, closeBody)
 		}
 		return answer, failure
@@ -171,13 +179,12 @@ func (r *reader) accept(body []byte) (Answer, *classify.Failure) {
 		return Answer{}, garbled()
 	}
 	if failure := r.declaredIn(body); failure != nil {
-		return Answer{}, failure
+		return Answer{Ended: hasEnded(gjson.GetBytes(body, "status").Str)}, failure
 	}
 	if len(body) > MaxSize {
 		return Answer{}, tooLarge()
 	}
-	usage, failure := r.inspect(body)
-	return Answer{Body: body, Usage: usage}, failure
+	return r.inspect(body)
 }
 
 // declaredIn classifies the error that body declares, if any.

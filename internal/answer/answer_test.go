@@ -64,8 +64,11 @@ var documents = map[string]struct {
 	"ended like a stream": {answer.Chat, hello + "data: [DONE]\n\n", ""},
 	"a refusal":           {answer.Chat, choice(`{"refusal":"No"}`, "stop"), ""},
 	"audio":               {answer.Chat, choice(`{"audio":{"data":"AA=="}}`, "stop"), ""},
-	"out of tokens":       {answer.Chat, choice(`{"content":""}`, "length"), ""},
-	"filtered partway":    {answer.Chat, choice(`{"content":"Once"}`, "content_filter"), ""},
+	"out of tokens":       {answer.Chat, choice(`{"content":"","reasoning_content":"Hm"}`, "length"), classify.OutputLimit},
+	"cut by the limit":    {answer.Chat, choice(`{"content":"Once"}`, "length"), ""},
+	"out of context":      {answer.Chat, choice(`{"content":""}`, "model_length"), classify.ContextWindowExceeded},
+	"one choice filtered": {answer.Chat, `{"choices":[{"message":{"content":"a"},"finish_reason":"content_filter"},{"message":{"content":"b"}}]}`, ""},
+	"filtered partway":    {answer.Chat, choice(`{"content":"Once"}`, "content_filter"), classify.ContentFilter},
 	"a second choice":     {answer.Chat, `{"choices":[{"message":{}},{"message":{"content":"b"}}]}`, ""},
 	"filtered whole":      {answer.Chat, choice(`{"content":null}`, "content_filter"), classify.ContentFilter},
 	"no text":             {answer.Chat, choice(`{"content":"\n","tool_calls":[],"refusal":null}`, "stop"), classify.EmptyResponse},
@@ -84,12 +87,16 @@ var documents = map[string]struct {
 	"a web page":          {answer.Chat, "<!doctype html><title>Dashboard</title>", classify.NotFound},
 	"a proxy's page":      {answer.Chat, "<html><title>502 Bad Gateway</title>", classify.Server},
 
-	"response":            {answer.Responses, `{"output":[{"type":"message","content":[{"type":"output_text","text":"Hi"}]}]}`, ""},
-	"response's image":    {answer.Responses, `{"output":[{"type":"image_generation_call","result":"AA=="}]}`, ""},
-	"response queued":     {answer.Responses, `{"status":"queued","output":[]}`, ""},
-	"response incomplete": {answer.Responses, `{"incomplete_details":{"reason":"max_output_tokens"},"output":[{"type":"reasoning"}]}`, ""},
-	"response empty":      {answer.Responses, `{"output":[{"type":"reasoning"},{"type":"message","content":[{"type":"output_text","text":""}]}]}`, classify.EmptyResponse},
-	"response failed":     {answer.Responses, `{"status":"failed","error":{"code":"rate_limit_exceeded","message":"No"},"output":[]}`, classify.RateLimit},
+	"response":                       {answer.Responses, `{"output":[{"type":"message","content":[{"type":"output_text","text":"Hi"}]}]}`, ""},
+	"response's image":               {answer.Responses, `{"output":[{"type":"image_generation_call","result":"AA=="}]}`, ""},
+	"response queued":                {answer.Responses, `{"status":"queued","output":[]}`, classify.EmptyResponse},
+	"response with a path for an id": {answer.Responses, `{"id":"../files","status":"queued","output":[]}`, classify.EmptyResponse},
+	"response canceled":              {answer.Responses, `{"status":"cancelled","output":[{"type":"function_call"}]}`, classify.Aborted}, //nolint:misspell // the API's spelling
+	"response filtered":              {answer.Responses, `{"incomplete_details":{"reason":"content_filter"},"output":[],"output_text":"Once"}`, classify.ContentFilter},
+	"response only searched":         {answer.Responses, `{"incomplete_details":{"reason":"max_output_tokens"},"output":[{"type":"web_search_call"}]}`, classify.OutputLimit},
+	"response incomplete":            {answer.Responses, `{"incomplete_details":{"reason":"max_output_tokens"},"output":[{"type":"reasoning"}]}`, classify.OutputLimit},
+	"response empty":                 {answer.Responses, `{"output":[{"type":"reasoning"},{"type":"message","content":[{"type":"output_text","text":""}]}]}`, classify.EmptyResponse},
+	"response failed":                {answer.Responses, `{"status":"failed","error":{"code":"rate_limit_exceeded","message":"No"},"output":[]}`, classify.RateLimit},
 
 	"vectors":          {answer.Embeddings, `{"data":[{"embedding":[0.1]},{"embedding":"AAAA"}]}`, ""},
 	"a missing vector": {answer.Embeddings, `{"data":[{"embedding":[0.1]},{"embedding":[]}]}`, classify.EmptyResponse},
@@ -119,6 +126,41 @@ func TestDocuments(t *testing.T) {
 				assert.Equal(t, "r1", failure.RequestID)
 			}
 		})
+	}
+}
+
+func TestOutputLimitNamesTheFieldToRaise(t *testing.T) {
+	body := choice(`{"content":null}`, "length")
+	for request, want := range map[string]string{
+		`{"max_tokens":16}`:                             "raise max_tokens, which is 16",
+		`{"max_tokens":900,"max_completion_tokens":50}`: "raise max_completion_tokens, which is 50",
+		`{"max_tokens":null}`:                           "set a higher max_completion_tokens",
+	} {
+		got, failure := readReply(200, answer.Options{Request: []byte(request)}, strings.NewReader(body))
+		assert.Contains(t, failure.Message, want)
+		assert.Equal(t, body, string(got.Body))
+	}
+}
+
+func TestUnfinishedResponseIsNoAnswer(t *testing.T) {
+	const (
+		background = `{"background":true}`
+		begun      = `{"id":"resp_1","status":"in_progress","output":[{"type":"web_search_call"}]}`
+		created    = `{"type":"response.created","response":{"id":"resp_1","status":"queued","background":true}}`
+		completed  = `{"type":"response.completed","response":{"id":"resp_1","status":"completed","output":[{"type":"function_call"}]}}`
+	)
+	for name, tt := range map[string]struct{ request, body, want string }{
+		"queued":                      {"{}", `{"id":"resp_1","status":"queued"}`, "resp_1"},
+		"with some output":            {background, begun, "resp_1"},
+		"a stale status":              {"{}", begun, ""},
+		"streamed":                    {background, sse(created, completed), "resp_1"},
+		"streamed again":              {"{}", sse(created, completed), ""},
+		"a server with no background": {background, sse(strings.Replace(created, "true", "false", 1), completed), ""},
+	} {
+		got, failure := readReply(200, answer.Options{API: answer.Responses, Request: []byte(tt.request)}, strings.NewReader(tt.body))
+		require.Nil(t, failure, name)
+		assert.Equal(t, tt.want, got.PendingID, name)
+		assert.Equal(t, tt.want == "", got.Body != nil, name)
 	}
 }
 

@@ -21,24 +21,24 @@ func isForeign(root gjson.Result) bool {
 }
 
 // addForeign takes a whole body or one event.
-func (o *outcome) addForeign(root gjson.Result) {
+func (c *completion) addForeign(root gjson.Result) {
 	for _, body := range root.Array() {
-		o.answered = o.answered || messageAnswers(body.Get("message")) || body.Get("content_block.name").Exists()
+		c.answered = c.answered || messageAnswers(body.Get("message")) || body.Get("content_block.name").Exists()
 		for _, path := range []string{"content", "delta.text", "candidates.0.content.parts", "response"} {
-			o.answered = o.answered || contentAnswers(body.Get(path))
+			c.answered = c.answered || contentAnswers(body.Get(path))
 		}
 		for _, path := range []string{"stop_reason", "delta.stop_reason", "candidates.0.finishReason", "done_reason"} {
-			o.finish = cmp.Or(body.Get(path).Str, o.finish)
+			c.finish = cmp.Or(body.Get(path).Str, c.finish)
 		}
 		if body.Get("promptFeedback.blockReason").Exists() {
-			o.finish = "safety"
+			c.finish = "safety"
 		}
 	}
 }
 
 // foreignStream stands for its whole stream by the last event.
 type foreignStream struct {
-	outcome
+	completion
 	last   string
 	events int
 }
@@ -52,9 +52,9 @@ func (s *foreignStream) add(event gjson.Result) (Delta, bool) {
 
 func (s *foreignStream) size() int { return s.events }
 
-func (s *foreignStream) end(*stream) (Answer, *classify.Failure) {
+func (s *foreignStream) end(from *stream) (Answer, *classify.Failure) {
 	if s.finish == "" {
 		return Answer{}, cutShort()
 	}
-	return Answer{Body: reencode([]byte(s.last))}, s.failure()
+	return Answer{Body: reencode([]byte(s.last))}, from.failureOf(s.completion)
 }

@@ -11,25 +11,29 @@ import (
 )
 
 // inspect checks that a valid body holds an answer of the API's kind, and reads its usage.
-func (r *reader) inspect(body []byte) (Usage, *classify.Failure) {
+func (r *reader) inspect(body []byte) (Answer, *classify.Failure) {
 	root := gjson.ParseBytes(body)
 	var f topFields
 	f.read(root)
 
-	var o outcome
+	var c completion
 	switch {
 	case r.allows(Chat) && f.choices.Exists():
-		o.addChoices(f.choices)
-	case r.allows(Responses) && (f.output.IsArray() || f.object == "response"):
-		o.addResponse(root, f)
+		c = bestChoice(f.choices)
+	case r.allows(Responses) && (f.output.IsArray() || f.object == "response" || isUnfinished(f.status)):
+		c = responseCompletion(root, f)
+		// Some gateways never update the status of an ordinary, whole answer.
+		if isUnfinished(f.status) && (!c.answered || r.inBackground(root)) {
+			return pending(root)
+		}
 	case r.allows(Embeddings) && f.data.IsArray():
-		o.answered = allEmbedded(f.data)
+		c.answered = allEmbedded(f.data)
 	case r.API == "" && isForeign(root):
-		o.addForeign(root)
+		c.addForeign(root)
 	default:
-		return Usage{}, r.strange(body, f)
+		return Answer{}, r.strange(body, f)
 	}
-	return usageOf(f.usage), o.failure()
+	return Answer{Body: body, Usage: usageOf(f.usage), Ended: hasEnded(f.status)}, r.failureOf(c)
 }
 
 func (r *reader) allows(api API) bool { return r.API == "" || r.API == api }
@@ -87,38 +91,18 @@ func usageOf(usage gjson.Result) Usage {
 	return u
 }
 
-// outcome is whether the model said anything, and why it stopped.
-type outcome struct {
-	answered bool
-	finish   string
-}
-
-func (o *outcome) failure() *classify.Failure {
-	if o.answered {
-		return nil
-	}
-	switch reason, _, _ := strings.Cut(strings.ToLower(o.finish), ":"); reason {
-	case "length", "model_length", "max_tokens", "max_output_tokens":
-		return nil // the caller's own limit: the same request would end the same way
-	case "content_filter", "sensitive", "safety", "refusal", "prohibited_content", "blocklist", "spii", "recitation",
-		"image_safety", "guardrail_intervened", "content_filtered":
-		return &classify.Failure{Code: classify.ContentFilter, Message: "the answer was withheld with finish reason " + reason,
-			Rule: "filtered-answer", Reason: "A content filter blocked the whole answer."}
-	case "model_context_window_exceeded":
-		return &classify.Failure{Code: classify.ContextWindowExceeded, Message: "no answer, with finish reason " + reason,
-			Rule: "no-room-to-answer", Reason: "The prompt leaves no room for an answer."}
-	}
-	return empty("no text, tool call or refusal")
-}
-
-func (o *outcome) addChoices(choices gjson.Result) {
-	choices.ForEach(func(_, choice gjson.Result) bool {
-		o.answered = messageAnswers(choice.Get("message")) || filled(choice.Get("text"))
-		if !o.answered {
-			o.finish = cmp.Or(o.finish, choice.Get("finish_reason").Str)
+// bestChoice returns the first usable choice, or else the first that says why it ended.
+func bestChoice(choices gjson.Result) (best completion) {
+	for _, choice := range choices.ForEach {
+		c := completion{messageAnswers(choice.Get("message")) || filled(choice.Get("text")), choice.Get("finish_reason").Str}
+		if c.usable() {
+			return c
 		}
-		return !o.answered
-	})
+		if best.finish == "" {
+			best = c
+		}
+	}
+	return best
 }
 
 func messageAnswers(message gjson.Result) (answers bool) {
@@ -157,16 +141,18 @@ func partAnswers(part gjson.Result) bool {
 	return filled(part) && !part.Get("thought").Bool() && (!text.Exists() || filled(text))
 }
 
-func (o *outcome) addResponse(root gjson.Result, f topFields) {
-	o.answered = f.status == "queued" || f.status == "in_progress" || slices.ContainsFunc(f.output.Array(), func(item gjson.Result) bool {
-		if item.Get("type").Str == "message" {
+func responseCompletion(root gjson.Result, f topFields) completion {
+	c := completion{finish: cmp.Or(root.Get("incomplete_details.reason").Str, f.status)}
+	c.answered = slices.ContainsFunc(f.output.Array(), func(item gjson.Result) bool {
+		switch item.Get("type").Str {
+		case "message":
 			return contentAnswers(item.Get("content"))
+		case "web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "mcp_list_tools":
+			return kindOfFinish(c.finish) == finishedNormally // otherwise they were only steps towards an answer
 		}
 		return partAnswers(item)
-	})
-	if !o.answered {
-		o.answered, o.finish = filled(root.Get("output_text")), root.Get("incomplete_details.reason").Str
-	}
+	}) || filled(root.Get("output_text"))
+	return c
 }
 
 // allEmbedded reports whether there are items and each has its vector.

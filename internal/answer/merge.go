@@ -67,7 +67,7 @@ func (n *node) extendBase64(piece string) {
 		right, errRight := base64.StdEncoding.DecodeString(gjson.Parse(`"` + piece + `"`).Str)
 		if errLeft == nil && errRight == nil {
 			n.text, piece = n.text[:tail], base64.StdEncoding.EncodeToString(append(left, right...))
-			*n.total -= 4
+			n.tree.bytes -= 4
 		}
 	}
 	n.write(stringNode, piece)

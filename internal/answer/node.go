@@ -15,9 +15,17 @@ type node struct {
 	keys   []string
 	fields map[string]*node
 	items  []*node
-	// total counts the bytes in the whole tree, roughly and from below.
-	total *int
+	tree   *treeSize
 }
+
+// treeSize measures a whole tree. bytes is the length of its JSON, roughly and from below.
+type treeSize struct{ bytes, nodes int }
+
+// maxNodes bounds a tree's memory, since a node takes hundreds of bytes however
+// short its JSON is. It allows for thousands of tool calls.
+const maxNodes = 50_000
+
+func (t *treeSize) full() bool { return t.nodes > maxNodes }
 
 type nodeKind int
 
@@ -32,8 +40,8 @@ const (
 // become empties the node if it is of another kind.
 func (n *node) become(kind nodeKind) {
 	if n.kind != kind {
-		*n.total -= len(n.text)
-		*n = node{kind: kind, total: n.total}
+		n.tree.bytes -= len(n.text)
+		*n = node{kind: kind, tree: n.tree}
 	}
 }
 
@@ -47,19 +55,28 @@ func (n *node) field(name string) *node {
 		n.fields = map[string]*node{}
 	}
 	name = strings.Clone(name) // or it would pin its whole event in memory
-	child := &node{total: n.total}
-	n.keys, n.fields[name] = append(n.keys, name), child
-	*n.total += len(name) + len(`"":`)
+	child := n.newChild(len(name) + len(`"":`))
+	if !n.tree.full() {
+		n.keys, n.fields[name] = append(n.keys, name), child
+	}
 	return child
 }
 
 // push adds a null to an array and returns it.
 func (n *node) push() *node {
 	n.become(arrayNode)
-	item := &node{total: n.total}
-	n.items = append(n.items, item)
-	*n.total++
+	item := n.newChild(len(","))
+	if !n.tree.full() {
+		n.items = append(n.items, item)
+	}
 	return item
+}
+
+// newChild counts a new node. A full tree does not keep it, and its stream is refused after this event.
+func (n *node) newChild(bytes int) *node {
+	n.tree.bytes += bytes
+	n.tree.nodes++
+	return &node{tree: n.tree}
 }
 
 // str returns a string member as it was spelled, or "".
@@ -75,11 +92,11 @@ func (n *node) isEmpty() bool { return n == nil || len(n.text)+len(n.keys)+len(n
 func (n *node) write(kind nodeKind, text string) {
 	n.become(kind)
 	n.text = append(n.text, text...)
-	*n.total += len(text)
+	n.tree.bytes += len(text)
 }
 
 func (n *node) overwrite(kind nodeKind, text string) {
-	*n.total -= len(n.text)
+	n.tree.bytes -= len(n.text)
 	n.text = n.text[:0]
 	n.write(kind, text)
 }

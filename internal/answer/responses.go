@@ -11,7 +11,10 @@ import (
 
 // responseStream assembles a stream of the Responses API, whose last event holds the whole answer.
 type responseStream struct {
-	final string
+	// detach ends the stream once it has named a background response. The id is
+	// then stored first, and the rest is read from a stream that can be opened again.
+	detach bool
+	final  string
 	// items are the finished output items, for servers that leave them out of the last event.
 	items                []string
 	itemBytes, openBytes int
@@ -22,17 +25,24 @@ func (s *responseStream) add(event gjson.Result) (delta Delta, last bool) {
 	case "response.completed", "response.incomplete", "response.done":
 		s.final = event.Get("response").Raw
 		return delta, true
+	case "response.created":
+		if response := event.Get("response"); s.detach && response.Get("background").Bool() && isUnfinished(response.Get("status").Str) {
+			s.final = response.Raw
+			return delta, true
+		}
 	case "response.output_item.done":
 		if item := event.Get("item"); item.IsObject() {
-			s.items = append(s.items, item.Raw)
-			s.itemBytes, s.openBytes = s.itemBytes+len(compact(item)), 0 // the item repeats its deltas
+			s.items = append(s.items, strings.Clone(compact(item)))                // or it would pin its whole event in memory
+			s.itemBytes, s.openBytes = s.itemBytes+len(s.items[len(s.items)-1]), 0 // the item repeats its deltas
 		}
 	default:
 		text := event.Get("delta").Str
 		s.openBytes += len(text)
 		switch kind {
-		case "response.output_text.delta", "response.refusal.delta":
+		case "response.output_text.delta":
 			delta.Text = text
+		case "response.refusal.delta":
+			delta.Refusal = text
 		case "response.reasoning_text.delta", "response.reasoning_summary_text.delta", "response.reasoning.delta":
 			delta.Reasoning = text
 		}

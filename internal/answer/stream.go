@@ -49,6 +49,9 @@ func (r *reader) readStream(body *bufio.Reader) (Answer, *classify.Failure) {
 
 	s := &stream{reader: r}
 	if failure := s.consume(&eventReader{body: body}); failure != nil {
+		if chat, ok := s.answer.(*chatStream); ok && failure.Code == classify.ContentFilter {
+			return Answer{Body: chat.body()}, failure
+		}
 		return Answer{}, failure
 	}
 	if s.answer == nil {
@@ -176,7 +179,7 @@ func isBareComplaint(object gjson.Result) (complains bool) {
 func (s *stream) assemblerFor(event gjson.Result, kind string) assembler {
 	switch {
 	case s.allows(Responses) && strings.HasPrefix(kind, "response."):
-		return &responseStream{}
+		return &responseStream{detach: InBackground(s.Request)}
 	case s.allows(Chat) && event.Get("choices").Exists():
 		return newChatStream()
 	case s.API == "" && isForeign(event):

@@ -2,9 +2,11 @@ package answer_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -79,6 +81,13 @@ var assemblies = map[string]struct{ stream, path, want string }{
 	"loose framing": {"id: 1\r\nretry: 5\r\ndata:" + delta(`{"content":"a"}`) + "\r\ndata: {\"choices\":\r\ndata: [{\"delta\":{\"content\":\"b\"}}]}\r\n\r\ndata:" + stop,
 		message + ".content", `"ab"`},
 
+	"audio that ends with its expiry": {sse(delta(`{"audio":{"id":"i","data":"YQ=="}}`), delta(`{"audio":{"expires_at":9}}`)), "choices.0",
+		`{"index":0,"message":{"role":"assistant","content":null,"audio":{"id":"i","data":"YQ==","expires_at":9}},"finish_reason":"stop"}`},
+	"usage for a finish reason":   {begun + sse(usageAlone, "[DONE]"), "choices.0.finish_reason", `"stop"`},
+	"usage beside the last text":  {begun + sse(withUsage, "[DONE]"), message + ".content", `"Once more"`},
+	"usage after a running count": {sse(withUsage, withUsage, usageAlone, "[DONE]"), "choices.0.finish_reason", `"stop"`},
+	"usage after a call":          {sse(delta(call(`{"id":"a"}`)), usageAlone, "[DONE]"), "choices.0.finish_reason", `"tool_calls"`},
+
 	"interleaved calls": {deltas(call(`{"index":0,"id":"a","function":{"name":"f","arguments":"{\"x\""}}`),
 		call(`{"index":1,"id":"b","function":{"name":"f","arguments":"{}"}}`), call(`{"index":0,"id":"","function":{"name":"","arguments":":1}"}}`)),
 		message + ".tool_calls", twoCalls},
@@ -110,6 +119,11 @@ func TestAssembly(t *testing.T) {
 	}
 }
 
+const (
+	usageAlone = `{"choices":[],"usage":{"completion_tokens":2}}`
+	withUsage  = `{"choices":[{"delta":{"content":" more"}}],"usage":{"completion_tokens":2}}`
+)
+
 var (
 	begun          = sse(delta(`{"content":"Once"}`))
 	anthropicBegun = sse(`{"type":"message_start","message":{"content":[]}}`, `{"type":"content_block_delta","delta":{"text":"Once"}}`)
@@ -123,6 +137,10 @@ var brokenStreams = map[string]struct {
 	"cut within an event":                    {begun + `data: {"choi`, classify.Transport},
 	"cut within a field":                     {begun + `dat`, classify.Transport},
 	"cut, then DONE":                         {begun + sse("[DONE]"), classify.Transport},
+	"usage, but no DONE":                     {begun + sse(usageAlone), classify.Transport},
+	"text after the usage":                   {sse(usageAlone) + begun + sse("[DONE]"), classify.Transport},
+	"a running count, cut, then DONE":        {sse(withUsage, withUsage, "[DONE]"), classify.Transport},
+	"audio cut":                              {sse(delta(`{"audio":{"expires_at":9}}`), delta(`{"audio":{"data":"YQ=="}}`), "[DONE]"), classify.Transport},
 	"one choice cut":                         {begun + sse(`{"choices":[{"index":1,"delta":{"content":"b"},"finish_reason":"stop"}]}`), classify.Transport},
 	"keep-alives":                            {": ping\n\n: ping\n\n", classify.EmptyResponse},
 	"DONE alone":                             {sse("[DONE]"), classify.EmptyResponse},
@@ -175,6 +193,77 @@ func TestCallbacks(t *testing.T) {
 		assert.Equal(t, []answer.Delta{{Reasoning: "Hm"}, {Text: "Hi"}}, got)
 		assert.Equal(t, 3, events)
 	}
+}
+
+func TestRefusalIsNotText(t *testing.T) {
+	for _, stream := range []string{
+		deltas(`{"refusal":"No"}`),
+		sse(`{"type":"response.refusal.delta","delta":"No"}`, `{"type":"response.completed","response":{"output":[{"type":"message","content":[{"refusal":"No"}]}]}}`),
+	} {
+		var got []answer.Delta
+		_, failure := readReply(200, answer.Options{OnDelta: func(d answer.Delta) { got = append(got, d) }}, strings.NewReader(stream))
+		require.Nil(t, failure)
+		assert.Equal(t, []answer.Delta{{Refusal: "No"}}, got)
+	}
+}
+
+func TestStreamThatUsedItsLimitIsTruncated(t *testing.T) {
+	got, failure := readReply(200, answer.Options{Request: []byte(`{"max_tokens":2}`)}, strings.NewReader(begun+sse(usageAlone, "[DONE]")))
+	require.Nil(t, failure)
+	assert.True(t, answer.Truncated(got.Body))
+}
+
+func TestFilteredStreamKeepsWhatCame(t *testing.T) {
+	for _, end := range []string{`{"choices":[{"delta":{},"finish_reason":"content_filter"}]}`, `{"error":{"code":"content_filter","message":"No"}}`} {
+		got, failure := read(answer.Chat, begun+sse(end))
+		assert.Equal(t, classify.ContentFilter, codeOf(failure))
+		assert.Equal(t, "Once", answer.Text(got.Body))
+	}
+}
+
+func TestStreamOfEmptyPartsTakesLittleMemory(t *testing.T) {
+	for name, tt := range map[string]struct {
+		event, item string
+		perEvent    int
+	}{
+		"tool calls":          {delta(call("%s")), `{"index":%d}`, 1},
+		"tool calls, in bulk": {delta(call("%s")), `{"index":%d}`, 300_000},
+		"choices":             {`{"choices":[%s]}`, `{"index":%d}`, 300_000},
+		"fields":              {delta("{%s}"), `"%d":{"a":null}`, 300_000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			stream := &generated{next: func(event int) string {
+				items := make([]string, tt.perEvent)
+				for i := range items {
+					items[i] = fmt.Sprintf(tt.item, event*tt.perEvent+i)
+				}
+				return sse(fmt.Sprintf(tt.event, strings.Join(items, ",")))
+			}}
+			var atEnd runtime.MemStats
+			runtime.GC()
+			_, failure := readReply(200, answer.Options{}, stream)
+			runtime.ReadMemStats(&atEnd)
+			assert.Equal(t, classify.RequestTooLarge, codeOf(failure))
+			assert.Less(t, atEnd.HeapInuse, uint64(128<<20))
+		})
+	}
+}
+
+// generated is an endless stream of different events.
+type generated struct {
+	next   func(event int) string
+	events int
+	rest   string
+}
+
+func (g *generated) Read(p []byte) (int, error) {
+	if g.rest == "" {
+		g.rest = g.next(g.events)
+		g.events++
+	}
+	n := copy(p, g.rest)
+	g.rest = g.rest[n:]
+	return n, nil
 }
 
 func TestAnySplitGivesTheSameTextAndAnyCutFails(t *testing.T) {
