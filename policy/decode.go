@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Patch returns p with the keys that a JSON object sets, validated. Faults
-// come back as [FieldErrors].
+// Patch returns p with the keys that a JSON object sets, validated. A list that
+// is null means what nil means in a Policy. Faults come back as [FieldErrors].
 func (p Policy) Patch(object []byte) (Policy, error) {
 	var values map[string]any
 	if err := json.Unmarshal(object, &values); err != nil {
@@ -24,15 +24,17 @@ func (p Policy) Patch(object []byte) (Policy, error) {
 		return p, err
 	}
 	patched := p.Clone()
-	err := patched.UnmarshalYAML(&node)
+	err := patched.decode(&node, decoder{nullClearsList: true})
 	return patched, err
 }
 
 // UnmarshalYAML sets the keys that node has, leaves the others as they are,
 // and validates the result. Faults come back as [FieldErrors].
-func (p *Policy) UnmarshalYAML(node *yaml.Node) error {
+func (p *Policy) UnmarshalYAML(node *yaml.Node) error { return p.decode(node, decoder{}) }
+
+func (p *Policy) decode(node *yaml.Node, d decoder) error {
 	mode := p.Retry.Mode
-	d := decoder{given: map[string]bool{}}
+	d.given = map[string]bool{}
 	d.section("", node, p.keys())
 
 	p.Retry.Mode = Mode(normalize(string(p.Retry.Mode)))
@@ -73,6 +75,10 @@ func (p *Policy) keys() keys {
 // decoder reads one key at a time, so that it can report every fault under
 // the key's full name.
 type decoder struct {
+	// nullClearsList is for JSON, where null is how a program spells an empty
+	// list. In a file it is a key whose value has not been typed.
+	nullClearsList bool
+
 	given  map[string]bool
 	faults FieldErrors
 }
@@ -95,7 +101,20 @@ func (d *decoder) section(path string, node *yaml.Node, known keys) {
 		case value.ShortTag() != "!!null":
 			d.given[field] = true
 			d.value(field, &value, into)
+		case d.nullClearsList:
+			clearList(into)
 		}
+	}
+}
+
+func clearList(field any) {
+	switch list := field.(type) {
+	case *[]Target:
+		*list = nil
+	case *Codes:
+		*list = nil
+	case *words:
+		*list = nil
 	}
 }
 

@@ -26,7 +26,7 @@ func TestCodeLists(t *testing.T) {
 		`{"codes":"server, Timeout\r\nSERVER quota"}`:           "[SERVER TIMEOUT QUOTA]",
 		`{"codes":["missing_credential","INVALID_CREDENTIAL"]}`: "[AUTH]",
 		`{"codes":[]}`:           "[]",
-		`{"mode":" Blacklist "}`: "[AUTH CONTENT_FILTER CONTEXT_WINDOW_EXCEEDED INVALID_REQUEST NOT_FOUND QUOTA REQUEST_TOO_LARGE]",
+		`{"mode":" Blacklist "}`: "[AUTH CONTENT_FILTER CONTEXT_WINDOW_EXCEEDED INVALID_REQUEST NOT_FOUND OUTPUT_LIMIT QUOTA REQUEST_TOO_LARGE]",
 	} {
 		assert.Equal(t, want, fmt.Sprint(patched(t, `{"retry":`+patch+`}`).Retry.Codes), patch)
 	}
@@ -90,4 +90,25 @@ func TestWithLeavesTheOriginalAlone(t *testing.T) {
 	assert.Equal(t, policy.Default(), original)
 	assert.True(t, edited.Retry.Retries(classify.Server))
 	assert.False(t, edited.Retry.Retries(classify.Auth))
+}
+
+func TestNilListsSurviveJSON(t *testing.T) {
+	full := patched(t, `{"failover":[{"model":"b"}],"hold":{"codes":["QUOTA"]},"fallback":{"keywords":["k"]},"retry":{"codes":["AUTH"]}}`)
+	emptied := full.Clone()
+	emptied.Failover, emptied.Hold.Codes, emptied.Retry.Codes = nil, nil, nil
+	emptied.Fallback.Keywords, emptied.Fallback.StockKeywords = nil, nil
+	marshalled, err := json.Marshal(emptied)
+	require.NoError(t, err)
+	assert.NotContains(t, string(marshalled), "null")
+
+	const nulls = `{"failover":null,"hold":{"codes":null},"fallback":{"keywords":null,"stock_keywords":null},"retry":{"codes":null}}`
+	for _, patch := range []string{string(marshalled), nulls} {
+		got, err := full.Patch([]byte(patch))
+		require.NoError(t, err)
+		assert.Empty(t, got.Failover)
+		assert.Empty(t, got.Hold.Codes)
+		assert.Empty(t, got.Fallback.Keywords)
+		assert.Empty(t, got.Fallback.StockKeywords)
+		assert.True(t, got.Retry.Retries(classify.Server) && !got.Retry.Retries(classify.Auth), "nil codes are the mode's own")
+	}
 }

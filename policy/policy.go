@@ -4,6 +4,7 @@
 package policy
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -141,6 +142,19 @@ func (p Policy) Clone() Policy {
 	p.Hold.Codes = slices.Clone(p.Hold.Codes)
 	return p
 }
+
+// MarshalJSON spells every list out, so that the JSON is a complete patch.
+func (p Policy) MarshalJSON() ([]byte, error) {
+	if p.Retry.Codes == nil {
+		p.Retry.Codes = p.Retry.Mode.defaultCodes()
+	}
+	p.Fallback.Keywords, p.Fallback.StockKeywords = orEmpty(p.Fallback.Keywords), orEmpty(p.Fallback.StockKeywords)
+	p.Failover, p.Hold.Codes = orEmpty(p.Failover), orEmpty(p.Hold.Codes)
+	type fields Policy
+	return json.Marshal(fields(p))
+}
+
+func orEmpty[List ~[]Item, Item any](list List) List { return append(List{}, list...) }
 
 // With returns a copy of p as edit leaves it, validated. An edit that changes
 // the mode and not the codes gets the new mode's default codes.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -90,17 +92,46 @@ func (f File) over(text []byte) (File, error) {
 }
 
 // addProviders keeps the file's order, because the first provider is the
-// default. One that f already has is replaced in its place.
+// default. One that f already has stays in its place.
 func (f *File) addProviders(section *yaml.Node, byName map[string]activities.Provider) {
 	for pair := range slices.Chunk(section.Content, 2) {
 		p := byName[pair[0].Value]
 		p.Name = pair[0].Value
 		if i := slices.IndexFunc(f.Providers, func(q activities.Provider) bool { return cmp.Or(q.Name, "default") == p.Name }); i >= 0 {
-			f.Providers[i] = p
+			f.Providers[i] = overlay(f.Providers[i], p)
 		} else {
 			f.Providers = append(f.Providers, p)
 		}
 	}
+}
+
+// overlay returns a provider from code with what the file sets. A key or a
+// header that the code gave for one host never goes to another.
+func overlay(code, file activities.Provider) activities.Provider {
+	file.Transport = code.Transport
+	if code.BaseURL != "" && file.BaseURL != "" && hostOf(code.BaseURL) != hostOf(file.BaseURL) {
+		return file
+	}
+	if file.APIKeyEnv == "" {
+		file.APIKey, file.APIKeyEnv = code.APIKey, code.APIKeyEnv
+	}
+	file.BaseURL, file.Azure = cmp.Or(file.BaseURL, code.BaseURL), cmp.Or(file.Azure, code.Azure)
+	headers := map[string]string{}
+	for _, given := range []map[string]string{code.Headers, file.Headers} {
+		for name, value := range given {
+			headers[http.CanonicalHeaderKey(name)] = value
+		}
+	}
+	file.Headers = headers
+	return file
+}
+
+func hostOf(baseURL string) string {
+	u, err := url.Parse(strings.TrimSpace(baseURL))
+	if err != nil {
+		return baseURL // it is refused later, with a better message
+	}
+	return strings.ToLower(u.Host)
 }
 
 var (

@@ -64,7 +64,7 @@ func sameMeaning(a, b *yaml.Node) bool {
 
 // settingsOf lists every key of p, in the order of the documentation.
 func settingsOf(p policy.Policy) []setting {
-	encoded, _ := json.Marshal(explicit(p)) // a policy that was read from YAML or validated marshals
+	encoded, _ := json.Marshal(p) // a policy that was read from YAML or validated marshals
 	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	decoder.UseNumber()
 	return leaves(nil, nodeOf(decoder))

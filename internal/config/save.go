@@ -19,13 +19,13 @@ var (
 
 const newFileHeader = "# llmretry's config. A key that is left out has its default.\n"
 
-// Versioned returns the policy in force, with every list spelled out, and a
+// Versioned returns the policy in force, and a
 // version that changes with it or with the file. Workers that share a file agree on it.
 func (s *Source) Versioned() (policy.Policy, string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refresh()
-	return explicit(s.current.Policy), s.version()
+	return s.current.Policy.Clone(), s.version()
 }
 
 // Save writes p to the file, if there is one, and puts it in force. Unless
@@ -112,18 +112,4 @@ func (s *Source) version() string {
 	inForce, _ := json.Marshal(s.current.Policy) // a valid policy always marshals
 	sum := sha256.Sum256(append(inForce, s.seen.text...))
 	return fmt.Sprintf("%x", sum[:12])
-}
-
-// explicit replaces nil lists, whose JSON null would be read back as "left out".
-func explicit(p policy.Policy) policy.Policy {
-	if p.Retry.Codes == nil {
-		inMode, _ := policy.Default().With(func(d *policy.Policy) { d.Retry.Mode = p.Retry.Mode })
-		p.Retry.Codes = inMode.Retry.Codes
-	}
-	p.Retry.Codes = append(policy.Codes{}, p.Retry.Codes...)
-	p.Fallback.Keywords = append([]string{}, p.Fallback.Keywords...)
-	p.Fallback.StockKeywords = append([]string{}, p.Fallback.StockKeywords...)
-	p.Failover = append([]policy.Target{}, p.Failover...)
-	p.Hold.Codes = append(policy.Codes{}, p.Hold.Codes...)
-	return p
 }

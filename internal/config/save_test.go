@@ -260,12 +260,3 @@ func TestSaveWithoutAFile(t *testing.T) {
 	_, err := s.Save(policy.Default(), old)
 	assert.ErrorIs(t, err, ErrChanged)
 }
-
-func TestVersionedSpellsOutNilLists(t *testing.T) {
-	s, p := sourceAt(t, ""), policy.Default()
-	p.Retry.Mode, p.Retry.Codes, p.Fallback.StockKeywords = policy.Blacklist, nil, nil
-	require.NoError(t, s.SetPolicy(p))
-	spelled, _ := s.Versioned()
-	assert.Len(t, spelled.Retry.Codes, 7)
-	assert.Equal(t, []string{}, spelled.Fallback.StockKeywords)
-}

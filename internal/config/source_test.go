@@ -2,6 +2,7 @@ package config
 
 import (
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -139,4 +141,24 @@ func TestReload(t *testing.T) {
 	expect(5, "")
 	fromCode.Failover = []policy.Target{{Provider: "nobody"}}
 	require.ErrorContains(t, source.SetPolicy(fromCode), "nobody")
+}
+
+func TestFileIsLaidOverAProviderFromCode(t *testing.T) {
+	code := activities.Provider{
+		Name: "p", BaseURL: "http://a.test/v1", APIKey: "from-code", Transport: http.DefaultTransport,
+		Headers: map[string]string{"x-team": "blue", "X-Token": "t"},
+	}
+	for text, change := range map[string]func(*activities.Provider){
+		"{headers: {X-Team: red}}":     func(p *activities.Provider) { p.Headers["X-Team"] = "red" },
+		"{base_url: http://A.test/v2}": func(p *activities.Provider) { p.BaseURL = "http://A.test/v2" },
+		"{api_key_env: OTHER}":         func(p *activities.Provider) { p.APIKey, p.APIKeyEnv = "", "OTHER" },
+		"{base_url: http://b.test/v1}": func(p *activities.Provider) { p.BaseURL, p.APIKey, p.Headers = "http://b.test/v1", "", nil },
+	} {
+		want := code
+		want.Headers = map[string]string{"X-Team": "blue", "X-Token": "t"}
+		change(&want)
+		got, err := File{Policy: policy.Default(), Providers: []activities.Provider{code}}.over([]byte("providers: {p: " + text + "}"))
+		require.NoError(t, err)
+		assert.Equal(t, []activities.Provider{want}, got.Providers, text)
+	}
 }
