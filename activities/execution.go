@@ -40,10 +40,11 @@ type execution struct {
 	progress wire.Progress
 }
 
-// result is what a try came to: an answer, a failure or a deferral.
+// result is what a try came to: an answer, a pending one, a failure or a deferral.
 type result struct {
 	answer.Answer
 	failure  *classify.Failure
+	pending  *wire.Pending
 	deferral *wire.Deferral
 	status   int
 	header   http.Header
@@ -60,15 +61,19 @@ func (e *execution) attempts(ctx context.Context, try tryFunc) (wire.Outcome, er
 	for {
 		res := try(ctx, e)
 		switch {
+		case res.pending != nil:
+			return wire.Outcome{Pending: res.pending, Attempts: e.log()}, nil
 		case res.failure == nil && res.deferral == nil:
 			e.succeeded(ctx, res)
 			return wire.Outcome{Body: e.settings.redactor.answer(res.Body), Attempts: e.log()}, nil
 		case errors.Is(context.Cause(ctx), errAbandoned):
 			return wire.Outcome{}, temporal.NewCanceledError()
+		case res.deferral != nil && e.call.Pending != nil: // the server has another worker go on polling
+			return wire.Outcome{}, e.report(interrupted("its worker stopped, or an operator paused it"), policy.Decision{}, nil)
 		case res.deferral != nil && errors.Is(context.Cause(ctx), errPaused):
 			// Completing would slip out of the operator's pause.
 			e.update(func(p *wire.Progress) { p.State = wire.Waiting })
-			return wire.Outcome{}, e.report(errPaused, policy.Decision{})
+			return wire.Outcome{}, e.report(errPaused, policy.Decision{}, nil)
 		case res.deferral != nil:
 			res.deferral.Target = e.call.Target
 			return wire.Outcome{Deferred: res.deferral, Attempts: e.log()}, nil
@@ -77,8 +82,11 @@ func (e *execution) attempts(ctx context.Context, try tryFunc) (wire.Outcome, er
 		failure := e.redact(res.failure)
 		next := e.failed(ctx, failure, res.took)
 		wait := next.Wait.Std()
+		if next.Stop == "" && e.call.Pending != nil { // a retry of this activity would poll the same response
+			return wire.Outcome{Deferred: &wire.Deferral{Wait: next.Wait, Target: e.call.Target}, Attempts: e.log()}, nil
+		}
 		if next.Stop != "" || !next.Stated || failure.Wait >= shortWait || wait >= e.patience() || e.simulated() {
-			return wire.Outcome{}, e.report(failure, next)
+			return wire.Outcome{}, e.report(failure, next, res.Body)
 		}
 		e.waitBriefly(ctx, wait)
 		if e.isStopping() {
@@ -105,7 +113,7 @@ func (e *execution) recordLost(ctx context.Context) error {
 	e.update(func(p *wire.Progress) { p.Execution = e.info.Attempt })
 	for range lost {
 		if next := e.failed(ctx, wire.Lost(), 0); next.Stop != "" {
-			return e.report(wire.Lost(), next)
+			return e.report(wire.Lost(), next, nil)
 		}
 	}
 	e.update(func(p *wire.Progress) { p.State, p.Until, p.Due = wire.Running, time.Time{}, time.Time{} })
@@ -180,12 +188,15 @@ func (e *execution) redact(f *classify.Failure) *classify.Failure {
 
 // report turns a failure into the activity's error. It has no cause, since
 // Temporal would store the cause's text unredacted.
-func (e *execution) report(f *classify.Failure, next policy.Decision) error {
+func (e *execution) report(f *classify.Failure, next policy.Decision, response []byte) error {
 	details := wire.NewReport(f, next.Stop, nil)
 	// While the server will retry, the log travels in heartbeats alone: a
 	// retried failure over 4 KiB is truncated.
 	if next.Stop != "" || e.call.TimeLeft > 0 || e.info.Attempt >= e.call.AttemptsLeft() {
 		details.Attempts = e.log()
+		if (f.Code == classify.OutputLimit || f.Code == classify.ContentFilter) && len(response) <= answer.MaxSize {
+			details.Response = e.settings.redactor.answer(response)
+		}
 	}
 	return temporal.NewApplicationErrorWithOptions(f.Message, string(f.Code), temporal.ApplicationErrorOptions{
 		NonRetryable:   next.Stop != "",

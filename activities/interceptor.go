@@ -38,17 +38,11 @@ func (i *inbound) Init(next interceptor.ActivityOutboundInterceptor) error {
 }
 
 func (i *inbound) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	ctx = context.WithValue(ctx, runnerKey{}, i.runner)
 	if strings.HasPrefix(activity.GetInfo(ctx).ActivityID, wire.TendedPrefix) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		defer cancel()
-		defer every(ctx, heartbeatInterval, func(ctx context.Context) {
-			if isAbandoned(sendHeartbeat(ctx)) {
-				cancel()
-			}
-		})()
+		return runTool(ctx, func(ctx context.Context) (any, error) { return i.Next.ExecuteActivity(ctx, in) })
 	}
-	return i.Next.ExecuteActivity(context.WithValue(ctx, runnerKey{}, i.runner), in)
+	return i.Next.ExecuteActivity(ctx, in)
 }
 
 type outbound struct {

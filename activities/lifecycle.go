@@ -68,7 +68,7 @@ func (r *Runner) newExecution(ctx context.Context, call wire.Call, interrupt con
 	if to, err := e.settings.endpoint(call.Target.Provider); err == nil && call.API != "" {
 		e.call.Target.Provider = to.name
 	}
-	if activity.HasHeartbeatDetails(ctx) {
+	if e.progress.Polling = call.Pending != nil; !e.progress.Polling && activity.HasHeartbeatDetails(ctx) {
 		// Without details, earlier executions count as lost, which keeps the budget.
 		_ = activity.GetHeartbeatDetails(ctx, &e.progress)
 	}
@@ -113,7 +113,7 @@ func (e *execution) complete(ctx context.Context, outcome wire.Outcome, failure 
 	case outcome.Body != nil && wire.IsTooLarge(err):
 		refusal := wire.Unstorable()
 		e.update(func(p *wire.Progress) { p.Attempts = p.Attempts[:len(p.Attempts)-1] })
-		return wire.Outcome{}, e.report(refusal, e.failed(ctx, refusal, 0))
+		return wire.Outcome{}, e.report(refusal, e.failed(ctx, refusal, 0), nil)
 	default:
 		return outcome, failure
 	}

@@ -14,12 +14,13 @@ import (
 
 	"github.com/sashabaranov/go-openai"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/llmretry/llmretry/internal/answer"
 )
 
 const (
 	defaultProviderName = "default"
 	defaultBaseURL      = "https://api.openai.com/v1"
-	defaultAzureVersion = "2025-04-01-preview"
 )
 
 // Provider is an OpenAI-compatible endpoint. It stays in the worker: workflows
@@ -44,16 +45,6 @@ type Provider struct {
 	Transport http.RoundTripper `yaml:"-"`
 }
 
-// Azure holds the settings of an Azure OpenAI resource.
-type Azure struct {
-	// APIVersion defaults to 2025-04-01-preview.
-	APIVersion string `yaml:"api_version"`
-	// Deployments maps a model to its deployment. One left out has the model's name.
-	Deployments map[string]string `yaml:"deployments"`
-	// EntraID sends the key as a Microsoft Entra ID bearer token.
-	EntraID bool `yaml:"entra_id"`
-}
-
 // endpoint is a Provider with the environment read in.
 type endpoint struct {
 	name      string
@@ -61,7 +52,7 @@ type endpoint struct {
 	query     url.Values
 	key       Secret
 	header    http.Header
-	azure     *Azure
+	azure     *azureResource
 	transport http.RoundTripper
 	// secrets are credentials; suspects are header and query values that may be.
 	secrets, suspects []Secret
@@ -80,13 +71,14 @@ var (
 	envReference = regexp.MustCompile(`\$\{(\w+)\}`)
 	// A key pasted in place of a variable's name must not be repeated in a message.
 	printableEnvName = regexp.MustCompile(`^([A-Z][A-Z0-9_]*|[a-z_]+)$`)
+	pastedRoute      = regexp.MustCompile(`(/chat/completions|/responses|/embeddings)?/*$`)
 	secretName       = regexp.MustCompile(`(?i)auth|key|token|secret|cookie|password|signature|^(sig|code)$`)
 )
 
 func (p Provider) name() string { return cmp.Or(p.Name, defaultProviderName) }
 
 func (p Provider) resolve() (*endpoint, error) {
-	e := &endpoint{name: p.name(), azure: p.Azure, transport: p.Transport, header: http.Header{}}
+	e := &endpoint{name: p.name(), transport: p.Transport, header: http.Header{}}
 	baseURL, source, keyEnv := p.BaseURL, "base_url", p.APIKeyEnv
 	if strings.TrimSpace(baseURL) == "" {
 		baseURL, source = cmp.Or(env("OPENAI_BASE_URL"), defaultBaseURL), "OPENAI_BASE_URL"
@@ -108,6 +100,9 @@ func (p Provider) resolve() (*endpoint, error) {
 		e.unready = missingKey(e.name, keyEnv)
 	}
 	e.secrets = append(e.secrets, e.key)
+	if p.Azure != nil {
+		e.useAzure(*p.Azure)
+	}
 	return e, nil
 }
 
@@ -137,7 +132,7 @@ func (e *endpoint) setURL(raw string) error {
 		e.secrets = append(e.secrets, Secret(password), Secret(u.User.Username()+":"+password))
 	}
 	// People paste the URL of the call that they know.
-	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/chat/completions")
+	u.Path = pastedRoute.ReplaceAllString(u.Path, "")
 	u.RawQuery, u.Fragment = "", ""
 	e.baseURL = *u
 	return nil
@@ -170,21 +165,20 @@ func (e *endpoint) isHosted() bool {
 }
 
 func (e *endpoint) clientConfig(model string) openai.ClientConfig {
-	if e.azure == nil {
-		config := openai.DefaultConfig(string(e.key))
-		config.BaseURL = e.baseURL.String()
-		return config
+	if e.azure != nil {
+		return e.azure.clientConfig(e.key, model)
 	}
-	config := openai.DefaultAzureConfig(string(e.key), strings.TrimSuffix(e.baseURL.String(), "/openai"))
-	config.APIVersion = cmp.Or(e.azure.APIVersion, defaultAzureVersion)
-	config.AzureModelMapperFunc = func(string) string {
-		// A model's name comes from a workflow's input, and must stay one path segment.
-		return strings.ReplaceAll(url.PathEscape(cmp.Or(e.azure.Deployments[model], model)), "..", "%252E%252E")
-	}
-	if e.azure.EntraID {
-		config.APIType = openai.APITypeAzureAD
-	}
+	config := openai.DefaultConfig(string(e.key))
+	config.BaseURL = e.baseURL.String()
 	return config
+}
+
+// modelField returns what a request's body must name as its model.
+func (e *endpoint) modelField(api answer.API, model string) string {
+	if e.azure != nil && (e.azure.v1 || api == answer.Responses) {
+		return e.azure.deployment(model)
+	}
+	return model
 }
 
 // env trims the line end that a Windows .env file or a mounted secret leaves.

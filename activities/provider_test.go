@@ -67,7 +67,7 @@ func TestRoutesAndCredentials(t *testing.T) {
 			to, err := tc.provider.resolve()
 			require.NoError(t, err)
 			var sent recorder
-			resp, err := to.post(t.Context(), &http.Client{Transport: &sent}, tc.api, tc.model, bodyOf(t, `{"as":"written"}`))
+			resp, err := to.do(t.Context(), &http.Client{Transport: &sent}, tc.model, request{route: createRoute(tc.api), body: bodyOf(t, `{"as":"written"}`)})
 			require.NoError(t, err)
 			require.NoError(t, resp.Body.Close())
 
@@ -109,7 +109,7 @@ func TestRedirectNeverTakesAKeyToAnotherHost(t *testing.T) {
 
 	to, err := Provider{BaseURL: first.URL, APIKey: "k", Azure: &Azure{}}.resolve()
 	require.NoError(t, err)
-	resp, err := to.post(t.Context(), &http.Client{CheckRedirect: stayOnHost}, answer.Chat, "m", bodyOf(t, "{}"))
+	resp, err := to.do(t.Context(), &http.Client{CheckRedirect: stayOnHost}, "m", request{route: createRoute(answer.Chat), body: bodyOf(t, "{}")})
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	assert.Equal(t, http.StatusTemporaryRedirect, resp.StatusCode)
@@ -175,7 +175,7 @@ func TestAConversationIsSentWithItsLengthAndSurvivesARedirect(t *testing.T) {
 	defer server.Close()
 	to, err := Provider{BaseURL: server.URL}.resolve()
 	require.NoError(t, err)
-	resp, err := to.post(t.Context(), server.Client(), answer.Chat, "m", bodyOf(t, "{}\n1\n2"))
+	resp, err := to.do(t.Context(), server.Client(), "m", request{route: createRoute(answer.Chat), body: bodyOf(t, "{}\n1\n2")})
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	assert.Equal(t, http.StatusOK, resp.StatusCode)

@@ -62,6 +62,8 @@ func (r *Runner) Register(registry Registry) {
 	// The SDK makes each function's own name an alias, which would capture a
 	// user's activity or tool of the same name; hence the prefix.
 	registry.RegisterActivityWithOptions(r.llmretryCall, activity.RegisterOptions{Name: wire.CallActivity})
+	registry.RegisterActivityWithOptions(r.llmretryPoll, activity.RegisterOptions{Name: wire.PollActivity})
+	registry.RegisterActivityWithOptions(r.llmretryCancel, activity.RegisterOptions{Name: wire.CancelActivity})
 	registry.RegisterActivityWithOptions(r.llmretryCopy, activity.RegisterOptions{Name: wire.CopyActivity})
 	registry.RegisterActivityWithOptions(llmretryHasPollers, activity.RegisterOptions{Name: wire.PollersActivity})
 }

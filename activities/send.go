@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/sashabaranov/go-openai"
@@ -33,57 +34,75 @@ func newTransport() *http.Transport {
 	}
 }
 
-// send makes one request to a provider. answered is called once it is accepted.
-func (e *execution) send(ctx context.Context, to *endpoint, body transcript.Body, answered func()) result {
+// request is one HTTP request to a provider.
+type request struct {
+	route route
+	query url.Values
+	body  transcript.Body
+	// fields are those of the caller's request, which say how to read the answer.
+	fields []byte
+	// answered, if set, is called once the provider has accepted the request.
+	answered func()
+}
+
+func (r request) streamed() bool { return gjson.GetBytes(r.fields, "stream").Bool() }
+
+// route calls the go-openai method whose URL and credentials a request needs.
+// That method is given no model, so go-openai's validators have nothing to judge.
+type route func(context.Context, *openai.Client) error
+
+func createRoute(api answer.API) route {
+	return func(ctx context.Context, router *openai.Client) (err error) {
+		switch api {
+		case answer.Responses:
+			_, err = router.CreateResponse(ctx, openai.CreateResponseRequest{})
+		case answer.Embeddings:
+			_, err = router.CreateEmbeddings(ctx, openai.EmbeddingRequest{})
+		default:
+			_, err = router.CreateChatCompletion(ctx, openai.ChatCompletionRequest{})
+		}
+		return err
+	}
+}
+
+// send makes one request to a provider, and reads its answer.
+func (e *execution) send(ctx context.Context, to *endpoint, req request, tokens *tokenStream) result {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	options := answer.Options{API: e.call.API, Classifier: e.settings.classifier}
-	if gjson.GetBytes(body.Head, "stream").Bool() {
+	options := answer.Options{API: e.call.API, Classifier: e.settings.classifier, Request: req.fields}
+	if req.streamed() {
 		idle := e.call.Timeouts.Idle
 		stall := time.AfterFunc(idle.Std(), func() { cancel(timedOut("stream-stalled", "the stream timed out: it was silent for %s", idle)) })
 		defer stall.Stop()
 		options.OnProgress = func() { stall.Reset(idle.Std()) }
 	}
-	tokens := e.newTokenStream(ctx)
 	if tokens.sink != nil {
 		options.OnDelta = tokens.write
 	}
 
 	client := &http.Client{Transport: cmp.Or[http.RoundTripper](to.transport, e.runner.transport), CheckRedirect: stayOnHost}
-	resp, err := to.post(ctx, client, e.call.API, e.call.Target.Model, body) //nolint:bodyclose // answer.Read closes it
+	resp, err := to.do(ctx, client, e.call.Target.Model, req) //nolint:bodyclose // answer.Read closes it
 	if err != nil {
 		return result{failure: e.settings.classifier.Error(cmp.Or(context.Cause(ctx), err))}
 	}
-	if resp.StatusCode < http.StatusMultipleChoices {
-		answered()
+	if resp.StatusCode < http.StatusMultipleChoices && req.answered != nil {
+		req.answered()
 	}
 	resp.Body = causeReader{resp.Body, ctx}
-	whole, failure := answer.Read(resp, options)
-	tokens.end(failure == nil)
-	return result{Answer: whole, failure: failure, status: resp.StatusCode, header: resp.Header}
+	got, failure := answer.Read(resp, options)
+	tokens.end(failure == nil && got.PendingID == "")
+	return result{Answer: got, failure: failure, status: resp.StatusCode, header: resp.Header}
 }
 
-// post has go-openai route and authenticate a request, but sends the caller's
-// bytes in it. go-openai is given no model, so its validators have nothing to judge.
-func (e *endpoint) post(ctx context.Context, client *http.Client, api answer.API, model string, body transcript.Body) (*http.Response, error) {
-	doer := &rawDoer{client: client, to: e, body: body}
+// do has go-openai route and authenticate a request, but sends the caller's bytes in it.
+func (e *endpoint) do(ctx context.Context, client *http.Client, model string, req request) (*http.Response, error) {
+	doer := &rawDoer{client: client, to: e, request: req}
 	config := e.clientConfig(model)
 	config.HTTPClient = doer
-	router := openai.NewClientWithConfig(config)
-
-	var err error
-	switch api {
-	case answer.Responses:
-		_, err = router.CreateResponse(ctx, openai.CreateResponseRequest{})
-	case answer.Embeddings:
-		_, err = router.CreateEmbeddings(ctx, openai.EmbeddingRequest{})
-	default:
-		_, err = router.CreateChatCompletion(ctx, openai.ChatCompletionRequest{})
+	if err := req.route(ctx, openai.NewClientWithConfig(config)); !errors.Is(err, errCaptured) {
+		return nil, err
 	}
-	if errors.Is(err, errCaptured) {
-		return doer.response, nil
-	}
-	return nil, err
+	return doer.response, nil
 }
 
 // errCaptured stops go-openai from reading the response, which it would do
@@ -91,15 +110,16 @@ func (e *endpoint) post(ctx context.Context, client *http.Client, api answer.API
 var errCaptured = errors.New("response captured")
 
 type rawDoer struct {
+	request
 	client   *http.Client
 	to       *endpoint
-	body     transcript.Body
 	response *http.Response
 }
 
 func (d *rawDoer) Do(routed *http.Request) (*http.Response, error) {
 	query := routed.URL.Query()
 	maps.Copy(query, d.to.query)
+	maps.Copy(query, d.query)
 	routed.URL.RawQuery = query.Encode()
 	req, err := http.NewRequestWithContext(routed.Context(), routed.Method, routed.URL.String(), d.body.Reader())
 	if err != nil {

@@ -27,7 +27,10 @@ import (
 // [classify.Code]. Heartbeats are sent for it, and its own are dropped.
 func Register[In, Out any](registry Registry, name string, fn func(context.Context, In) (Out, error)) {
 	try := func(ctx context.Context, e *execution) result {
-		argument, deferral := e.body(ctx)
+		if _, err := e.settings.endpoint(e.call.Target.Provider); err != nil {
+			return result{failure: wire.Refused(classify.InvalidRequest, "%v", err)}
+		}
+		argument, deferral := e.body(ctx, e.call.Target.Model)
 		if deferral != nil {
 			return result{deferral: deferral}
 		}

@@ -23,7 +23,9 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry"
+	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/llmtest"
+	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/workflows"
 )
@@ -158,7 +160,8 @@ func TestAgentContinuesAsNewAndOutlivesItsEarlierRuns(t *testing.T) {
 }
 
 func OwnAgent(ctx workflow.Context) (string, error) {
-	result, err := workflows.Agent(ctx, withTools("read"), workflows.AgentOptions{})
+	result, err := workflows.Agent(ctx, withTools("read"), workflows.AgentOptions{},
+		workflows.WithPolicy(func(p *policy.Policy) { p.Failover = nil }))
 	if err != nil {
 		return "", err
 	}
@@ -176,6 +179,16 @@ func TestAgentFunctionMovesALongLoopToAChild(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, messages, 2*turns)
 	r.replays("", OwnAgent)
+}
+
+func TestChildKeepsAwayFromAnExcludedBackup(t *testing.T) {
+	backup, read := llmtest.NewProvider(ok), llmtest.CallTool("read", `{"turn":1}`)
+	s := withBackup(t, backup, `{"failover":[{"provider":"backup"}]}`)
+	s.register, s.worker = readTool(1200<<10), patient
+	r := newRig(t, llmtest.NewProvider(read, read, read, read, read, noCredit), s)
+	_ = requireFailure(t, r.execute(OwnAgent).Get(r.ctx, nil), classify.Quota, policy.NotRetried)
+	assert.Contains(t, string(r.historyBytes()), "the agent loop, from turn")
+	assert.Empty(t, backup.Requests())
 }
 
 func TestHistoryHoldsEachMessageAFixedNumberOfTimes(t *testing.T) {

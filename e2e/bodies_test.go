@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -48,15 +47,9 @@ func TestStreamsAreWholeOrFailed(t *testing.T) {
 	const text = "one two three four five six"
 	for _, api := range []string{workflows.ChatWorkflow, workflows.ResponsesWorkflow} {
 		t.Run(api, func(t *testing.T) {
-			var mu sync.Mutex
-			var live strings.Builder
-			sink := func(token activities.Token) {
-				mu.Lock()
-				defer mu.Unlock()
-				live.WriteString(token.Text + map[bool]string{true: "<void>"}[token.Void] + map[bool]string{true: "<done>"}[token.Done])
-			}
+			var live display
 			r := newRig(t, llmtest.NewProvider(llmtest.Step{Text: text, Cut: true}, llmtest.Step{Text: text, Stall: true}, llmtest.Answer(text)),
-				setup{policy: `{"timeouts":{"idle":"3s"}}`, options: llmretry.Options{Sink: sink}})
+				setup{policy: `{"timeouts":{"idle":"3s"}}`, options: llmretry.Options{Sink: live.write}})
 			id, err := r.Start(r.ctx, api, hello, starter.CallOptions{Fields: map[string]any{"stream": true}})
 			require.NoError(t, err)
 			var result workflows.ChatResult
@@ -64,9 +57,7 @@ func TestStreamsAreWholeOrFailed(t *testing.T) {
 
 			assert.Equal(t, text, result.Text())
 			assert.Equal(t, "retry1:TRANSPORT retry2:TIMEOUT retry3:OK", story(result.Attempts))
-			mu.Lock()
-			defer mu.Unlock()
-			assert.Equal(t, "one two three <void>one two three <void>"+text+"<done>", live.String())
+			assert.Equal(t, "one two three <void 1><void 2>one two three <void 2><void 3>"+text+"<done 3>", live.String())
 		})
 	}
 }
@@ -207,4 +198,28 @@ func TestEchoedKeyReachesNeitherHistoryNorLogs(t *testing.T) {
 	}
 	assert.Equal(t, 2, strings.Count(r.logs.String(), "LLM attempt failed"))
 	assert.NotContains(t, r.logs.String(), "overloaded for", "a provider's message can quote the prompt")
+}
+
+func TestEndedAnswersCarryWhatCame(t *testing.T) {
+	r := newRig(t, llmtest.NewProvider(
+		llmtest.Step{FinishReason: "length"}, llmtest.Step{Text: "Once upon", FinishReason: "content_filter"}, llmtest.Step{Text: "Once", FinishReason: "length"},
+	), setup{policy: `{"failover":[{"model":"b"}]}`})
+
+	_, err := r.Chat(r.ctx, hello, starter.CallOptions{Fields: map[string]any{"max_tokens": 16}})
+	failure := requireFailure(t, err, classify.OutputLimit, policy.NotRetried)
+	assert.Contains(t, failure.Message, "raise max_tokens, which is 16")
+	assert.Contains(t, string(failure.Raw), `"usage"`)
+
+	_, err = r.Chat(r.ctx, hello, starter.CallOptions{Fields: map[string]any{"stream": true}})
+	assert.Equal(t, "Once upon", requireFailure(t, err, classify.ContentFilter, policy.NotRetried).Text())
+
+	result, err := r.chat()
+	require.NoError(t, err)
+	assert.True(t, result.Truncated)
+	assert.Equal(t, "Once", result.Text())
+	assert.Equal(t, 3, r.requests())
+
+	agent, err := r.Agent(r.ctx, hello, starter.CallOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "length", agent.Stopped)
 }

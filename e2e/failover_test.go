@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,9 +16,11 @@ import (
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
+	"github.com/llmretry/llmretry/workflows"
 )
 
 func withBackup(t *testing.T, backup *llmtest.Provider, patch string) setup {
@@ -56,6 +61,61 @@ func TestFailover(t *testing.T) {
 			r.replays(tc.history)
 		})
 	}
+}
+
+func TestUnknownBackupIsPassedOver(t *testing.T) {
+	backup := llmtest.NewProvider(noCredit, ok)
+	r := newRig(t, llmtest.NewProvider(noCredit), withBackup(t, backup, `{"hold":{"codes":["QUOTA"]}}`))
+	_, err := r.Start(r.ctx, workflows.ChatWorkflow, hello, starter.CallOptions{
+		ID: r.id, Policy: json.RawMessage(`{"failover":[{"provider":"gone"},{"provider":"backup"},{"provider":"gone too"}]}`),
+	})
+	require.NoError(t, err)
+	held := r.await(starter.Held, "hold")
+	assert.Equal(t, classify.Quota, held.Cause.Code)
+	require.NoError(t, r.Resume(r.ctx, held, policy.Target{}))
+
+	var result workflows.ChatResult
+	require.NoError(t, r.Wait(r.ctx, r.id, &result, nil))
+	assert.Equal(t, "backup", result.Target.Provider)
+	assert.Equal(t, "retry1:QUOTA retry1:NOT_FOUND retry1:QUOTA retry1:NOT_FOUND retry1:QUOTA retry1:NOT_FOUND retry1:OK", story(result.Attempts))
+}
+
+func TestListOfOnlyTheOwnTargetWaitsOutAnOutage(t *testing.T) {
+	var recovered atomic.Bool
+	r := newRig(t, llmtest.NewProviderFunc(func(llmtest.Request) llmtest.Step {
+		if recovered.Load() {
+			return ok
+		}
+		return overloaded
+	}), setup{policy: `{"retry":{"initial_delay":"500ms","max_delay":"2s","max_retries":20},"failover":[{"provider":"default"}]}`})
+	for range 20 {
+		_, err := r.Start(r.ctx, workflows.ChatWorkflow, hello, starter.CallOptions{})
+		require.NoError(t, err)
+	}
+	r.eventually("an outage", func() bool { gates := r.plugin.Gates(); return len(gates) == 1 && gates[0].Mode == "outage" })
+	r.startChat()
+	r.eventually("a deferral", func() bool { return strings.Contains(string(r.historyBytes()), `"outage":true`) })
+	recovered.Store(true)
+	_, err := r.chat()
+	require.NoError(t, err)
+	r.replays("")
+}
+
+func TestHeldEmbeddingsAreNotResumedOnAnotherModel(t *testing.T) {
+	r := newRig(t, llmtest.NewProvider(noCredit, ok), setup{policy: `{"hold":{"codes":["QUOTA"]}}`})
+	_, err := r.Start(r.ctx, workflows.EmbeddingsWorkflow, openai.EmbeddingRequest{Model: "small", Input: "abc"}, starter.CallOptions{ID: r.id})
+	require.NoError(t, err)
+	held, other := r.await(starter.Held, "hold"), policy.Target{Model: "large"}
+	require.ErrorContains(t, r.Resume(r.ctx, held, other), "embeddings stay on small")
+	require.NoError(t, r.temporal.SignalWorkflow(r.ctx, r.id, "", wire.SteerSignal, wire.Steer{Action: wire.Resume, Target: other}))
+	r.eventually("the hold to go on", func() bool { return strings.Count(string(r.historyBytes()), "until it is resumed") == 2 })
+
+	require.NoError(t, r.Resume(r.ctx, held, policy.Target{Model: "small"}))
+	var result workflows.EmbeddingsResult
+	require.NoError(t, r.Wait(r.ctx, r.id, &result, nil))
+	assert.Equal(t, "small", result.Target.Model)
+	assert.Equal(t, 2, r.requests())
+	r.replays("")
 }
 
 func TestEmbeddingsNeverChangeModel(t *testing.T) {

@@ -24,6 +24,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/llmretry/llmretry"
@@ -77,6 +78,9 @@ type setup struct {
 	register func(worker.Worker)
 	worker   worker.Options
 	codec    converter.PayloadCodec
+	// rpc sees each request of the rig's client and of its workers.
+	rpc              grpc.UnaryClientInterceptor
+	workerHeartbeats time.Duration
 }
 
 const quickPolicy = `{"retry":{"initial_delay":"10ms","max_delay":"40ms"},"fallback":{"initial_delay":"20ms","max_delay":"40ms"}}`
@@ -92,6 +96,9 @@ func newRig(t *testing.T, provider *llmtest.Provider, s setup) *rig {
 	var err error
 	logger := slog.New(slog.NewTextHandler(&r.logs, nil))
 	options := client.Options{HostPort: serverAddr, Identity: "e2e", Logger: log.NewStructuredLogger(logger)}
+	if options.WorkerHeartbeatInterval = s.workerHeartbeats; s.rpc != nil {
+		options.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(s.rpc)}
+	}
 	if s.codec != nil {
 		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), s.codec)
 	}

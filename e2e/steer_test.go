@@ -1,7 +1,11 @@
 package e2e
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"regexp"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,10 +14,12 @@ import (
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/llmretry/llmretry"
@@ -190,4 +196,52 @@ func TestCancelWithNoWorkerBeatsTheNextAttempt(t *testing.T) {
 			r.replays("")
 		})
 	}
+}
+
+// A client may die after any request, so each action must be safe after its first.
+func TestClientThatDiesInAnActionLeavesNothingPaused(t *testing.T) {
+	t.Parallel()
+	for name, act := range map[string]func(*starter.Client, context.Context, starter.Call) error{
+		"retry now": (*starter.Client).RetryNow, "cancel": (*starter.Client).Cancel,
+	} {
+		t.Run(name, func(t *testing.T) {
+			var changes atomic.Int32
+			r := newRig(t, llmtest.NewProvider(throttled.RetryAfter(10*time.Minute), ok), setup{
+				rpc: func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+					if regexp.MustCompile(`/(Pause|Unpause|Signal|Update|Reset)`).MatchString(method) && changes.Add(1) > 1 {
+						return serviceerror.NewInvalidArgument("the client is dead")
+					}
+					return invoke(ctx, method, req, reply, conn, opts...)
+				},
+			})
+			r.startChat()
+			require.NoError(t, act(r.Client, r.ctx, r.await(starter.Waiting, "retry 1 of 5")))
+			if _, err := r.chat(); name == "cancel" {
+				_ = requireFailure(t, err, classify.Aborted, policy.Canceled)
+			} else {
+				require.NoError(t, err)
+			}
+		})
+	}
+}
+
+func TestRetryNowEndsOneWaitOnly(t *testing.T) {
+	wait := throttled.RetryAfter(10 * time.Minute)
+	r := newRig(t, llmtest.NewProvider(wait, wait, wait, ok), setup{policy: `{"retry":{"initial_delay":"1h"}}`})
+	r.startChat()
+	for retry := 1; retry <= 3; retry++ {
+		call := r.await(starter.Waiting, fmt.Sprintf("retry %d of 5", retry))
+		assert.WithinDuration(t, time.Now().Add(10*time.Minute), call.Until, 2*time.Minute)
+		if retry == 2 { // as an operator would in the Web UI
+			_, err := r.temporal.WorkflowService().PauseActivity(r.ctx, &workflowservice.PauseActivityRequest{
+				Namespace: "default", Execution: &common.WorkflowExecution{WorkflowId: r.id},
+				Activity: &workflowservice.PauseActivityRequest_Id{Id: wire.ActivityID(1, 1)},
+			})
+			require.NoError(t, err)
+		}
+		require.NoError(t, r.RetryNow(r.ctx, call))
+	}
+	result, err := r.chat()
+	require.NoError(t, err)
+	assert.Len(t, result.Attempts, 4)
 }

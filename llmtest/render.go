@@ -76,8 +76,8 @@ func (s Step) chatEnvelope(r Request, kind string, choice object, last bool) obj
 	envelope := object{"id": fmt.Sprint("chatcmpl-", r.Number), "object": kind, "model": modelOf(r), "choices": []object{choice}}
 	if last {
 		envelope["usage"] = s.usage(r, "prompt_tokens", "completion_tokens")
-		if choice["finish_reason"] = "stop"; len(s.ToolCalls) > 0 {
-			choice["finish_reason"] = "tool_calls"
+		if choice["finish_reason"] = cmp.Or(s.FinishReason, "stop"); len(s.ToolCalls) > 0 {
+			choice["finish_reason"] = cmp.Or(s.FinishReason, "tool_calls")
 		}
 	}
 	return envelope

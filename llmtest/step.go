@@ -16,6 +16,8 @@ type Step struct {
 	Body      string
 	Text      string
 	ToolCalls []ToolCall
+	// FinishReason, such as "length" or "content_filter", replaces a chat answer's usual one.
+	FinishReason string
 
 	// Delay comes before the response, and ChunkDelay after each of a stream's chunks.
 	Delay, ChunkDelay time.Duration

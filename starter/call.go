@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -50,6 +51,8 @@ type Call struct {
 	Attempts []policy.Attempt `json:"attempts"`
 
 	activity *pendingActivity
+	api      answer.API
+	wrapped  bool
 }
 
 // Position returns where the call is, such as "retry 2 of 5".

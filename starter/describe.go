@@ -31,8 +31,8 @@ type description struct {
 
 // pendingActivity is the activity that a call is in.
 type pendingActivity struct {
-	id      string
-	backoff bool
+	id              string
+	backoff, paused bool
 	// attempts are those that its workflow has not heard of yet.
 	attempts []policy.Attempt
 }
@@ -91,8 +91,9 @@ func (c *Client) readMemo(d *description) (map[int]Call, error) {
 func (c *Client) readActivity(d *description, number int, earlier Call, pending *workflowpb.PendingActivityInfo) (Call, error) {
 	progress := wire.Progress{
 		Call: number, Target: earlier.Target, Stage: cmp.Or(earlier.Stage, policy.RetryStage), Retry: earlier.Retry, Of: earlier.Of,
+		Polling: pending.GetActivityType().GetName() == wire.PollActivity,
 	}
-	if earlier.Stage == "" {
+	if earlier.Stage == "" && !progress.Polling {
 		progress.Of = max(int(pending.GetMaximumAttempts())-1, 0)
 	}
 	decoder := converter.WithDataConverterSerializationContext(c.options.DataConverter, converter.ActivitySerializationContext{
@@ -125,7 +126,7 @@ func (c *Client) readActivity(d *description, number int, earlier Call, pending 
 		progress.State, progress.Until = wire.Running, time.Time{}
 	}
 
-	activity := &pendingActivity{id: pending.GetActivityId(), backoff: backoff, attempts: progress.Attempts}
+	activity := &pendingActivity{id: pending.GetActivityId(), backoff: backoff, paused: pending.GetPaused(), attempts: progress.Attempts}
 	progress.Attempts = slices.Concat(earlier.Attempts, progress.Attempts)
 	if progress.Stage == policy.FallbackStage {
 		progress.Keyword = earlier.Keyword
@@ -140,6 +141,7 @@ func (d *description) call(p wire.Progress) Call {
 		WorkflowID: d.info.GetExecution().GetWorkflowId(), RunID: d.info.GetExecution().GetRunId(), WorkflowType: d.info.GetType().GetName(),
 		Number: p.Call, State: State(p.State), Target: p.Target, Stage: p.Stage, Retry: p.Retry, Of: p.Of,
 		Until: p.Until, Keyword: p.Keyword, Cause: p.Hold, Attempts: append([]policy.Attempt{}, p.Attempts...),
+		api: p.API, wrapped: p.Wrapped,
 	}
 	if n := len(p.Attempts); call.Cause == nil && n > 0 && p.Attempts[n-1].Code != "" {
 		call.Cause = &p.Attempts[n-1]

@@ -7,9 +7,13 @@ import (
 	"slices"
 	"time"
 
+	activitypb "go.temporal.io/api/activity/v1"
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -36,7 +40,8 @@ func (c *Client) RetryNow(ctx context.Context, call Call) error {
 }
 
 // Resume starts a held call again with fresh budgets, on target as far as that
-// is set. If the call fails there, it is held again.
+// is set. If the call fails there, it is held again. Embeddings cannot move to
+// another model, and a wrapped activity cannot move at all.
 func (c *Client) Resume(ctx context.Context, call Call, target policy.Target) error {
 	call, err := c.refresh(ctx, call)
 	if err != nil {
@@ -45,7 +50,23 @@ func (c *Client) Resume(ctx context.Context, call Call, target policy.Target) er
 	if call.State != Held {
 		return fmt.Errorf("%w: the call is %s, not held", ErrWrongState, call.State)
 	}
+	if err := call.canMoveTo(target); err != nil {
+		return err
+	}
 	return c.signal(ctx, call, wire.Steer{Action: wire.Resume, Target: target})
+}
+
+func (c Call) canMoveTo(target policy.Target) error {
+	otherModel := target.Model != "" && target.Model != c.Target.Model
+	otherProvider := target.Provider != "" && target.Provider != c.Target.Provider
+	switch {
+	case c.wrapped && (otherModel || otherProvider):
+		return errors.New("a wrapped activity chooses its own provider and model; resume it without either")
+	case c.api == answer.Embeddings && otherModel:
+		return fmt.Errorf("embeddings stay on %s, since another model's vectors could not be compared with its own", c.Target.Model)
+	default:
+		return nil
+	}
 }
 
 // Cancel fails a call with ABORTED. Its workflow goes on, and decides what follows.
@@ -59,14 +80,16 @@ func (c *Client) Cancel(ctx context.Context, call Call) error {
 		return c.signal(ctx, call, steer)
 	}
 	steer.Attempts = call.activity.attempts
-	// Without the pause, a worker that comes later may send the next attempt before
-	// the workflow has seen the signal. A server that cannot pause still cancels.
-	ctx, cancel := uninterrupted(ctx)
-	defer cancel()
-	_ = c.pause(ctx, call, "cancel")
 	if err := c.signal(ctx, call, steer); err != nil {
-		return errors.Join(err, c.unpause(ctx, call))
+		return err
 	}
+	// Without the pause, a worker that comes later may send the next attempt before
+	// the workflow has seen the signal. It comes second, so that no activity is ever
+	// paused without a cancellation on its way. A server that cannot pause still cancels.
+	_, _ = c.temporal.WorkflowService().PauseActivity(ctx, &workflowservice.PauseActivityRequest{
+		Namespace: c.options.Namespace, Execution: call.execution(),
+		Activity: &workflowservice.PauseActivityRequest_Id{Id: call.activity.id}, Reason: "cancel",
+	})
 	return nil
 }
 
@@ -91,40 +114,30 @@ func (c *Client) signal(ctx context.Context, call Call, steer wire.Steer) error 
 	return c.temporal.SignalWorkflow(ctx, call.WorkflowID, call.RunID, wire.SteerSignal, steer)
 }
 
-// skipBackoff pauses and unpauses the activity: of the ways to hurry a retry,
-// only this keeps both its number and its log.
-func (c *Client) skipBackoff(ctx context.Context, call Call) error {
-	ctx, cancel := uninterrupted(ctx)
-	defer cancel()
-	paused := c.pause(ctx, call, "retry now")
-	unpaused := c.unpause(ctx, call)
-	if isNotFound(unpaused) {
+// skipBackoff makes one request, so a client that dies leaves nothing half done.
+// Updating an activity's options has the server work out its wait again, and keeps
+// its number and its log. The activity states its later waits itself.
+func (c *Client) skipBackoff(ctx context.Context, call Call) (err error) {
+	if call.activity.paused {
+		_, err = c.temporal.WorkflowService().UnpauseActivity(ctx, &workflowservice.UnpauseActivityRequest{
+			Namespace: c.options.Namespace, Execution: call.execution(),
+			Activity: &workflowservice.UnpauseActivityRequest_Id{Id: call.activity.id},
+		})
+	} else {
+		atOnce := durationpb.New(time.Millisecond)
+		_, err = c.temporal.WorkflowService().UpdateActivityOptions(ctx, &workflowservice.UpdateActivityOptionsRequest{
+			Namespace: c.options.Namespace, Execution: call.execution(),
+			Activity:        &workflowservice.UpdateActivityOptionsRequest_Id{Id: call.activity.id},
+			ActivityOptions: &activitypb.ActivityOptions{RetryPolicy: &common.RetryPolicy{InitialInterval: atOnce, MaximumInterval: atOnce}},
+			UpdateMask:      &fieldmaskpb.FieldMask{Paths: []string{"retry_policy.initial_interval", "retry_policy.maximum_interval"}},
+		})
+	}
+	if isNotFound(err) {
 		return fmt.Errorf("%w: the call has moved on", ErrWrongState)
 	}
-	if unpaused == nil && call.Until.IsZero() {
-		return nil // it was paused already, which some servers report as an error
-	}
-	return errors.Join(paused, unpaused)
-}
-
-// uninterrupted is for a pause and what follows it: stopping between the two
-// would leave the call paused for good.
-func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-}
-
-func (c *Client) pause(ctx context.Context, call Call, reason string) error {
-	_, err := c.temporal.WorkflowService().PauseActivity(ctx, &workflowservice.PauseActivityRequest{
-		Namespace: c.options.Namespace, Execution: &common.WorkflowExecution{WorkflowId: call.WorkflowID, RunId: call.RunID},
-		Activity: &workflowservice.PauseActivityRequest_Id{Id: call.activity.id}, Reason: reason,
-	})
 	return err
 }
 
-func (c *Client) unpause(ctx context.Context, call Call) error {
-	_, err := c.temporal.WorkflowService().UnpauseActivity(ctx, &workflowservice.UnpauseActivityRequest{
-		Namespace: c.options.Namespace, Execution: &common.WorkflowExecution{WorkflowId: call.WorkflowID, RunId: call.RunID},
-		Activity: &workflowservice.UnpauseActivityRequest_Id{Id: call.activity.id},
-	})
-	return err
+func (c Call) execution() *common.WorkflowExecution {
+	return &common.WorkflowExecution{WorkflowId: c.WorkflowID, RunId: c.RunID}
 }

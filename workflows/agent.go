@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -40,8 +41,9 @@ type AgentResult struct {
 	Raw      json.RawMessage               `json:"response"`
 	Turns    int                           `json:"turns"`
 	Usage    Usage                         `json:"usage"`
-	// Stopped is the limit that ended the loop while the model still wanted
-	// tools: "max_turns" or "max_total_tokens". It is empty if the model finished.
+	// Stopped is the limit that ended the loop: "max_turns" or "max_total_tokens"
+	// while the model still wanted tools, or "length" if the token limit cut its
+	// last reply. It is empty if the model finished.
 	Stopped string `json:"stopped,omitempty"`
 }
 
@@ -53,7 +55,7 @@ type Usage struct {
 }
 
 // Text returns the text of the last response.
-func (r *AgentResult) Text() string { return textOf(r.Raw) }
+func (r *AgentResult) Text() string { return answer.Text(r.Raw) }
 
 // UnmarshalJSON fills in Response too, as far as Raw fits it.
 func (r *AgentResult) UnmarshalJSON(data []byte) error {
@@ -123,7 +125,9 @@ func (a *agent) start(ctx workflow.Context, request any, from *continuation, o o
 		return err
 	}
 	a.turns, a.usage, o.taskQueue = from.Turns, from.Usage, from.TaskQueue
-	a.conversation, err = resumeConversation(ctx, from.Conversation, o)
+	if a.conversation, err = resumeConversation(ctx, from.Conversation, o); err == nil && a.conversation.copying() {
+		err = a.conversation.copyIn(ctx)
+	}
 	return err
 }
 
@@ -142,6 +146,9 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 		result := &AgentResult{Raw: got.body, Turns: a.turns, Usage: a.usage}
 		calls := gjson.GetBytes(got.body, "choices.0.message.tool_calls").Array()
 		if len(calls) == 0 {
+			if got.truncated && agentReportsLength.applies(ctx) {
+				result.Stopped = "length"
+			}
 			return result, nil
 		}
 		if result.Stopped = a.limitReached(); result.Stopped != "" {

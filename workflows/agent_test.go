@@ -6,17 +6,22 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/workflows"
@@ -154,4 +159,63 @@ func TestOverflowIsShrunkEvenIfTheBackupFailsOtherwise(t *testing.T) {
 		workflows.WithPolicy(func(p *policy.Policy) { p.Failover = []policy.Target{{Model: "backup"}} }))
 	require.NoError(t, err)
 	assert.Equal(t, "fine", result.Text())
+}
+
+func TestToolQueueThatMayBeBusyGetsAToolsTime(t *testing.T) {
+	for name, tc := range map[string]struct {
+		found  []*bool // what each check finds; the last repeats
+		waited time.Duration
+	}{
+		"it never had a worker":  {[]*bool{new(false)}, 20 * time.Second},
+		"the server cannot tell": {[]*bool{nil}, 13 * time.Minute},
+		"its worker went quiet":  {[]*bool{new(true), new(false)}, 13 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env := llmtest.NewEnvironment(worker.Options{
+				Plugins: []worker.Plugin{scripted(t, callWork).Plugin()}, Interceptors: []interceptor.WorkerInterceptor{&busyQueue{found: tc.found}},
+			})
+			start := env.Now()
+			_, err := runAgent(env, workflows.AgentOptions{ToolTaskQueue: "tools"})
+			require.ErrorContains(t, err, workflows.NoToolWorker)
+			assert.InDelta(t, tc.waited, env.Now().Sub(start), float64(5*time.Second))
+		})
+	}
+}
+
+// busyQueue never starts a tool, and scripts the checks of its queue.
+type busyQueue struct {
+	interceptor.WorkerInterceptorBase
+	interceptor.WorkflowOutboundInterceptorBase
+	found []*bool
+}
+
+func (q *busyQueue) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &busyQueueInbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, q}
+}
+
+type busyQueueInbound struct {
+	interceptor.WorkflowInboundInterceptorBase
+	queue *busyQueue
+}
+
+func (i *busyQueueInbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	i.queue.Next = next
+	return i.Next.Init(i.queue)
+}
+
+func (q *busyQueue) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
+	result, set := workflow.NewFuture(ctx)
+	switch name {
+	case "work":
+		_ = workflow.Sleep(ctx, workflow.GetActivityOptions(ctx).ScheduleToStartTimeout)
+		set.SetError(temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil))
+	case wire.PollersActivity:
+		found, _ := converter.GetDefaultDataConverter().ToPayloads(q.found[0])
+		if set.SetValue(found); len(q.found) > 1 {
+			q.found = q.found[1:]
+		}
+	default:
+		return q.Next.ExecuteActivity(ctx, name, args...)
+	}
+	return result
 }

@@ -46,7 +46,9 @@ type call struct {
 	policy policy.Policy
 	since  time.Time
 
-	log        []policy.Attempt
+	log []policy.Attempt
+	// attempts counts those that a long log has dropped, too.
+	attempts   int
 	progress   wire.Progress
 	activities int
 	// memoSlot is 0 while the call has no memo entry.
@@ -63,7 +65,7 @@ type call struct {
 func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 	p, err := r.snapshot(parent)
 	if err == nil {
-		p, err = spec.apply(p)
+		p, err = spec.apply(parent, p)
 	}
 	if err != nil {
 		return reply{}, err
@@ -73,7 +75,7 @@ func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 		callSpec: spec, run: r, number: r.lastCall, policy: p,
 		// The gate tells calls apart by this time, and a workflow task has only one.
 		since:    workflow.Now(parent).UTC().Add(time.Duration(r.lastCall)),
-		progress: wire.Progress{Call: r.lastCall},
+		progress: wire.Progress{Call: r.lastCall, API: spec.api, Wrapped: spec.activity != ""},
 	}
 	var ctx workflow.Context
 	ctx, c.cancel = workflow.WithCancel(parent)
@@ -98,7 +100,7 @@ func (c *call) finish(ctx workflow.Context) (reply, *Error) {
 	for {
 		body, failures := c.tryTargets(ctx, first, via)
 		if body != nil {
-			got := reply{body: body, attempts: c.log, policy: c.policy}
+			got := reply{body: body, truncated: (c.api == answer.Chat || c.api == answer.Responses) && answer.Truncated(body), attempts: c.log, policy: c.policy}
 			if first != own {
 				got.resumedOn = first
 			}
@@ -130,7 +132,7 @@ func (c *call) finish(ctx workflow.Context) (reply, *Error) {
 func (c *call) tryTargets(ctx workflow.Context, first policy.Target, via string) (json.RawMessage, []*Error) {
 	var failures []*Error
 	for targets := c.targets(first); ; via = "failover" {
-		l := &leg{call: c, target: targets[0], via: via, canFailOver: len(targets) > 1}
+		l := &leg{call: c, target: targets[0], via: via, backups: targets[1:]}
 		body, failure := l.stages(ctx)
 		if failure == nil {
 			c.run.recovered(c.progress.Target)
@@ -194,7 +196,7 @@ func (c *call) outOfTime(ctx workflow.Context, after time.Duration) bool {
 }
 
 func (c *call) record(attempts ...policy.Attempt) {
-	c.log = append(c.log, attempts...)
+	c.log, c.attempts = append(c.log, attempts...), c.attempts+len(attempts)
 	if len(c.log) > logHead+logTail {
 		c.log = slices.Delete(c.log, logHead, len(c.log)-logTail)
 	}

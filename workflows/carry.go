@@ -1,15 +1,9 @@
 package workflows
 
 import (
-	"errors"
-	"fmt"
-	"time"
-
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/transcript"
-	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -47,6 +41,9 @@ func nearLimits(info *workflow.Info) bool {
 
 // Carry returns the conversation as it is now, for [ResumeConversation].
 func (c *Conversation) Carry(ctx workflow.Context) *Carried {
+	if c.awaitCopy(ctx) != nil {
+		return c.copy.from // the next run may have better luck
+	}
 	snapshot, inline := c.log.Snapshot(), 0
 	// All of a run's conversations share one payload, and so one allowance.
 	if size := len(snapshot.Data); c.run.carriedOut+size <= maxCarriedInline {
@@ -56,71 +53,4 @@ func (c *Conversation) Carry(ctx workflow.Context) *Carried {
 	c.run.carried[c.name] = snapshot
 	c.run.share(ctx, c.name, snapshot)
 	return &Carried{RunID: c.run.info.WorkflowExecution.RunID, Transcript: snapshot.Ref(c.name, inline), MovedTo: c.movedTo}
-}
-
-// ResumeConversation copies a conversation from the workflow's previous run
-// into this one, after which the previous run may be deleted. Call it first
-// thing. Options are not carried, except for fields already in the request.
-func ResumeConversation(ctx workflow.Context, carried *Carried, opts ...Option) (*Conversation, error) {
-	return resumeConversation(ctx, carried, newOptions(opts))
-}
-
-func resumeConversation(ctx workflow.Context, carried *Carried, o options) (*Conversation, error) {
-	if carried == nil {
-		return nil, invalid("no conversation was carried into this run")
-	}
-	c, err := emptyConversation(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	lines := carried.Transcript.New
-	if len(lines) == 0 {
-		c.copying = true
-		data, err := c.run.copyIn(ctx, carried)
-		c.copying = false
-		if err != nil {
-			return nil, err
-		}
-		lines = transcript.Lines(data)
-	}
-	if err := unhurried(ctx, func() (err error) {
-		if lines, err = encodeMessages(lines); err != nil {
-			return err
-		}
-		return c.reset(lines)
-	}); err != nil {
-		return nil, err
-	}
-	c.movedTo, c.sent = carried.MovedTo, len(c.log.Snapshot().Data)
-	c.run.carriedIn += c.sent
-	return c, nil
-}
-
-// copyIn pages a transcript into this run's history.
-func (r *run) copyIn(ctx workflow.Context, carried *Carried) ([]byte, error) {
-	// The workflow is never named by the input, which could then name anyone's.
-	from := wire.Copy{WorkflowID: r.info.WorkflowExecution.ID, RunID: carried.RunID, Transcript: carried.Transcript}
-	if parent := r.info.ParentWorkflowExecution; parent != nil && parent.RunID == carried.RunID {
-		from.WorkflowID = parent.ID
-	}
-	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue:           r.info.TaskQueueName,
-		Summary:             "copy the conversation from the last run",
-		StartToCloseTimeout: 5 * time.Minute,
-		HeartbeatTimeout:    wire.HeartbeatTimeout,
-		RetryPolicy:         &temporal.RetryPolicy{MaximumInterval: 30 * time.Second, MaximumAttempts: 20},
-	})
-	var data []byte
-	for len(data) == from.Offset {
-		var page []byte
-		if err := workflow.ExecuteActivity(ctx, wire.CopyActivity, from).Get(ctx, &page); err != nil {
-			return nil, fmt.Errorf("cannot copy the conversation from run %s: %w", carried.RunID, err)
-		}
-		data = append(data, page...)
-		from.Offset += transcript.PageSize
-	}
-	if len(data) == 0 {
-		return nil, errors.New("the carried conversation is empty")
-	}
-	return data, nil
 }

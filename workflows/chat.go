@@ -40,10 +40,15 @@ type (
 // Chat asks for a chat completion. With Stream set, the worker streams it to
 // its sink, and the result is still the whole answer. See [Error] for failures.
 func Chat[R ChatRequest](ctx workflow.Context, request R, opts ...Option) (*ChatResult, error) {
-	return decoded[openai.ChatCompletionResponse](callOnce(ctx, answer.Chat, request, newOptions(opts)))
+	o := newOptions(opts)
+	if o.shrink != nil && optionsAreChecked.applies(ctx) {
+		return decoded[openai.ChatCompletionResponse](chatWithShrinking(ctx, request, o))
+	}
+	return decoded[openai.ChatCompletionResponse](callOnce(ctx, answer.Chat, request, o))
 }
 
-// Responses is [Chat] for the Responses API.
+// Responses is [Chat] for the Responses API. A background response is polled to
+// its end, and is cancelled if the call is.
 func Responses[R ResponsesRequest](ctx workflow.Context, request R, opts ...Option) (*ResponsesResult, error) {
 	return decoded[openai.CreateResponseResponse](callOnce(ctx, answer.Responses, request, newOptions(opts)))
 }
@@ -80,6 +85,9 @@ func callOnce(ctx workflow.Context, api answer.API, request any, o options) (rep
 // callAlone makes a call whose request is a transcript of its own.
 func callAlone(ctx workflow.Context, spec callSpec, encode func() (body json.RawMessage, model string, err error)) (reply, error) {
 	r, err := runOf(ctx)
+	if err == nil {
+		err = spec.check(ctx, spec.api)
+	}
 	if err != nil {
 		return reply{}, err
 	}

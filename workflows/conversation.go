@@ -35,8 +35,9 @@ type Conversation struct {
 	head json.RawMessage
 	log  transcript.Log
 	// sent is how much of the log no activity's input needs to carry.
-	sent    int
-	copying bool
+	sent int
+	// copy is set if the transcript is, or was, fetched from an earlier run.
+	copy *transcriptCopy
 	// movedToChild is the workflow in which an agent went on with the conversation.
 	movedToChild string
 }
@@ -111,6 +112,13 @@ func appendTo[M any](c *Conversation, messages []M) error {
 	if err != nil {
 		return err
 	}
+	if c.copying() {
+		c.copy.appended = append(c.copy.appended, lines...)
+		return nil
+	}
+	if err := c.awaitCopy(nil); err != nil {
+		return err
+	}
 	return appendLines(&c.log, lines...)
 }
 
@@ -134,6 +142,7 @@ func encodeMessages[M any](messages []M) ([]json.RawMessage, error) {
 
 // Messages returns a copy of the messages so far.
 func (c *Conversation) Messages() []json.RawMessage {
+	_ = c.awaitCopy(nil) // after a failure there are none
 	messages := c.lines()
 	for i, message := range messages {
 		messages[i] = slices.Clone(message)
@@ -150,6 +159,9 @@ func (c *Conversation) lines() []json.RawMessage {
 // Replace edits or trims the past, by putting messages in place of all that the
 // conversation has. It adds nothing to history: replay makes the same edit.
 func (c *Conversation) Replace(messages []json.RawMessage) error {
+	if err := c.awaitCopy(nil); err != nil {
+		return err
+	}
 	lines, err := encodeMessages(messages)
 	if err == nil {
 		err = c.reset(append([]json.RawMessage{c.head}, lines...))
@@ -168,6 +180,9 @@ func (c *Conversation) Reply(ctx workflow.Context) (*ChatResult, error) {
 }
 
 func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
+	if err := c.awaitCopy(ctx); err != nil {
+		return reply{}, err
+	}
 	for {
 		request := c.log.Snapshot()
 		spec := callSpec{

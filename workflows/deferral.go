@@ -20,7 +20,6 @@ const (
 
 // awaitTurn sleeps out a deferral, unless the target is to be given up.
 func (l *leg) awaitTurn(ctx workflow.Context, d *wire.Deferral) *Error {
-	l.progress.Target = d.Target
 	if failure := l.giveUp(ctx, d); failure != nil {
 		return failure
 	}
@@ -66,7 +65,7 @@ func (l *leg) giveUp(ctx workflow.Context, d *wire.Deferral) *Error {
 	case l.unreadable >= maxUnreadable:
 		failure := wire.Refused(classify.Unknown, "the activity cannot query its workflow for the request: %s", d.Unreadable)
 		return &Error{Failure: *failure, Stop: policy.NotRetried}
-	case d.Outage && (l.canFailOver || now.Sub(l.downSince) > retry.MaxRetryAfter.Std()):
+	case d.Outage && (len(l.backups) > 0 || now.Sub(l.downSince) > retry.MaxRetryAfter.Std()):
 		down := classify.Failure{Code: classify.Server, Message: "the provider is unavailable: its recent requests all failed"}
 		return &Error{Failure: down, Stop: policy.Outage}
 	case shut > 0 && retry.Pause(shut) == 0:

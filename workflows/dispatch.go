@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -31,10 +32,10 @@ func (l *leg) dispatch(ctx workflow.Context) (wire.Outcome, *Error) {
 	l.activities++
 	l.probe = false
 	var outcome wire.Outcome
-	err := workflow.ExecuteActivity(l.activityContext(ctx, input), l.activityType(), input).Get(ctx, &outcome)
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, l.activityOptions(ctx, input)), l.activityType(), input).Get(ctx, &outcome)
 	l.run.slots.Release(1)
 
-	if err == nil && outcome.Deferred == nil && (outcome.Body == nil || len(outcome.Attempts) == 0) {
+	if err == nil && outcome.Deferred == nil && outcome.Pending == nil && (outcome.Body == nil || len(outcome.Attempts) == 0) {
 		err = errors.New("its result is not llmretry's")
 	}
 	var failure *Error
@@ -51,6 +52,9 @@ func (l *leg) dispatch(ctx workflow.Context) (wire.Outcome, *Error) {
 		l.progress.Target = outcome.Attempts[n-1].Target
 		l.record(outcome.Attempts...)
 	}
+	if outcome.Deferred != nil {
+		l.progress.Target = outcome.Deferred.Target
+	}
 	return outcome, failure
 }
 
@@ -65,17 +69,19 @@ func (l *leg) input(ctx workflow.Context) *wire.Call {
 		Number: l.number, API: l.api, Target: l.target, SwapModel: l.target.Model != l.model,
 		Request: l.request.Ref(l.transcriptName(), l.newBytes),
 		Stage:   l.stage, Made: l.made, Of: l.budget(), Retry: l.policy.Retry, Timeouts: l.policy.Timeouts,
-		StopOn: l.stopOn(), CanFailOver: l.canFailOver, Via: l.via,
-		Since: l.since, Probe: l.probe,
+		StopOn: l.stopOn(), CanFailOver: len(l.backups) > 0, Via: l.via,
+		Since: l.since, Probe: l.probe, Earlier: l.attempts, Pending: l.pending,
 	}
-	l.newBytes = 0
+	if l.newBytes = 0; l.pending != nil {
+		input.Target = l.pending.Target // only that provider knows the id
+	}
 	if left, bounded := l.timeLeft(ctx); bounded {
 		input.TimeLeft = policy.Duration(max(left, time.Millisecond))
 	}
 	return input
 }
 
-func (l *leg) activityContext(ctx workflow.Context, input *wire.Call) workflow.Context {
+func (l *leg) activityOptions(ctx workflow.Context, input *wire.Call) workflow.ActivityOptions {
 	retry := l.policy.Retry
 	options := workflow.ActivityOptions{
 		// Named, or the activity would follow the caller's own to their queue.
@@ -96,7 +102,13 @@ func (l *leg) activityContext(ctx workflow.Context, input *wire.Call) workflow.C
 	if input.TimeLeft > 0 {
 		options.ScheduleToCloseTimeout = input.TimeLeft.Std() + deadlineGrace
 	}
-	return workflow.WithActivityOptions(ctx, options)
+	// A request for a background response may be accepted as the cancellation arrives.
+	options.WaitForCancellation = l.pending == nil && l.api == answer.Responses &&
+		answer.InBackground(l.request.Data) && backgroundIsAwaited.applies(ctx)
+	if l.pending != nil {
+		return pollOptions(options)
+	}
+	return options
 }
 
 // failureOf reads an activity's error. The result has at least one attempt,
@@ -137,10 +149,14 @@ func (l *leg) foreignFailure(err error) *classify.Failure {
 }
 
 func (l *leg) activityType() string {
-	if l.activity != "" {
+	switch {
+	case l.activity != "":
 		return wire.WrappedPrefix + l.activity
+	case l.pending != nil:
+		return wire.PollActivity
+	default:
+		return wire.CallActivity
 	}
-	return wire.CallActivity
 }
 
 func isNotRegistered(err error) bool {
@@ -149,6 +165,9 @@ func isNotRegistered(err error) bool {
 }
 
 func (l *leg) failureOfTimeout(ctx workflow.Context, input *wire.Call, timeout *temporal.TimeoutError) *Error {
+	if l.pending != nil {
+		return l.unfinished(ctx, input)
+	}
 	var last wire.Progress
 	_ = timeout.LastHeartbeatDetails(&last) // there are none if no attempt lived to send any
 	failure := &Error{Failure: *wire.Lost(), Stop: policy.BudgetSpent, Attempts: last.Attempts}

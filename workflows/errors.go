@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -23,12 +25,18 @@ type Error struct {
 	classify.Failure
 	Stop     policy.Stop
 	Attempts []policy.Attempt
+	// Raw is what came of an answer that ended in OUTPUT_LIMIT or CONTENT_FILTER,
+	// as the provider sent it. Other failures have none.
+	Raw json.RawMessage
 
 	// cause is Temporal's own error, if this one came of it.
 	cause error
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s (%s)", e.headline(), ending{e}) }
+
+// Text returns the text in Raw, which stops where the answer was ended.
+func (e *Error) Text() string { return answer.Text(e.Raw) }
 
 // Unwrap returns the failure, and Temporal's error if there is one.
 func (e *Error) Unwrap() []error {
@@ -45,16 +53,17 @@ func AsError(err error) (*Error, bool) {
 		return e, true
 	}
 	for link := err; link != nil; link = errors.Unwrap(link) {
-		var report wire.Report
 		switch link := link.(type) { //nolint:errorlint // this loop is the walk down the chain
 		case *temporal.ApplicationError:
-			if code, unknown := classify.ParseCode(link.Type()); unknown == nil && link.Details(&report) == nil {
-				return rebuild(report, code, strings.TrimPrefix(link.Message(), link.Type()+": "), err), true
+			if code, unknown := classify.ParseCode(link.Type()); unknown == nil {
+				if report, ours := reportIn(link.Details); ours {
+					return rebuild(report, code, strings.TrimPrefix(link.Message(), link.Type()+": "), err), true
+				}
 			}
 		case *temporal.TerminatedError:
 			return rebuild(wire.Report{Stop: policy.Canceled}, classify.Aborted, "the call's workflow was terminated", err), true
 		case *temporal.CanceledError:
-			_ = link.Details(&report) // a workflow cancelled outside a call has none
+			report, _ := reportIn(link.Details) // a workflow cancelled outside a call has none
 			report.Stop = policy.Canceled
 			return rebuild(report, classify.Aborted, canceledMessage, err), true
 		}
@@ -62,16 +71,28 @@ func AsError(err error) (*Error, bool) {
 	return nil, false
 }
 
+// reportIn reads an error's details, which may be a user's own. Until an error has
+// crossed Temporal, the SDK panics if they are not of the type that is asked for.
+func reportIn(details func(...any) error) (report wire.Report, ours bool) {
+	defer func() { _ = recover() }()
+	if details(&report) != nil || report.Stop == "" && report.Rule == "" && len(report.Attempts) == 0 {
+		return wire.Report{}, false
+	}
+	return report, true
+}
+
 const canceledMessage = "the call was canceled"
 
 func rebuild(report wire.Report, code classify.Code, message string, cause error) *Error {
-	return &Error{Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, cause: cause}
+	return &Error{Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, Raw: report.Response, cause: cause}
 }
 
 func (e *Error) headline() string { return string(e.Code) + ": " + e.Message }
 
 func (e *Error) report() wire.Report {
-	return wire.NewReport(&e.Failure, e.Stop, append([]policy.Attempt{}, e.Attempts...))
+	report := wire.NewReport(&e.Failure, e.Stop, append([]policy.Attempt{}, e.Attempts...))
+	report.Response = e.Raw
+	return report
 }
 
 // forTemporal wraps e, since Temporal reads a type and details only from an

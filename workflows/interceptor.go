@@ -5,6 +5,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/transcript"
+	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -31,6 +32,10 @@ type inbound struct {
 	run *run
 }
 
+func (i *inbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	return i.Next.Init(&outbound{interceptor.WorkflowOutboundInterceptorBase{Next: next}, i.run})
+}
+
 func (i *inbound) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
 	result, err := i.Next.ExecuteWorkflow(workflow.WithValue(ctx, runKey{}, i.run), in)
 	if !workflow.IsContinueAsNewError(err) {
@@ -41,7 +46,47 @@ func (i *inbound) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteW
 
 // ExecuteUpdate is here because a handler's context does not descend from the workflow's.
 func (i *inbound) ExecuteUpdate(ctx workflow.Context, in *interceptor.UpdateInput) (any, error) {
+	i.run.coroutines++
+	defer func() { i.run.coroutines-- }()
+	i.run.awaitCopies(ctx)
 	return i.Next.ExecuteUpdate(workflow.WithValue(ctx, runKey{}, i.run), in)
+}
+
+func (i *inbound) ValidateUpdate(ctx workflow.Context, in *interceptor.UpdateInput) error {
+	defer i.run.startReading()()
+	return i.Next.ValidateUpdate(ctx, in)
+}
+
+func (i *inbound) HandleQuery(ctx workflow.Context, in *interceptor.HandleQueryInput) (any, error) {
+	defer i.run.startReading()()
+	return i.Next.HandleQuery(ctx, in)
+}
+
+type outbound struct {
+	interceptor.WorkflowOutboundInterceptorBase
+	run *run
+}
+
+// Go has the user's coroutines wait for any transcript that is being copied.
+func (o *outbound) Go(ctx workflow.Context, name string, f func(workflow.Context)) workflow.Context {
+	if name == wire.SteerSignal || name == wire.CopyActivity || name == "root" {
+		return o.Next.Go(ctx, name, f)
+	}
+	o.run.coroutines++
+	return o.Next.Go(ctx, name, func(ctx workflow.Context) {
+		o.run.awaitCopies(ctx)
+		f(ctx)
+		o.run.coroutines--
+	})
+}
+
+func (r *run) awaitCopies(ctx workflow.Context) {
+	awaitRegardless(ctx, func() bool { return r.copies == 0 })
+}
+
+func (r *run) startReading() (stop func()) {
+	r.reading = true
+	return func() { r.reading = false }
 }
 
 func runOf(ctx workflow.Context) (*run, error) {

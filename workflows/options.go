@@ -3,6 +3,11 @@ package workflows
 import (
 	"encoding/json"
 
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -34,7 +39,7 @@ func newOptions(opts []Option) options {
 func WithProvider(name string) Option { return func(o *options) { o.provider = name } }
 
 // WithField sets a top-level field of the request, for what go-openai's types
-// cannot say: WithField("temperature", 0), or a vendor's own field.
+// cannot say: WithField("temperature", 0), or a vendor's own field. [Do] refuses it.
 func WithField(name string, value any) Option {
 	return func(o *options) { o.fields = append(o.fields, wire.Field{Name: name, Value: value}) }
 }
@@ -50,15 +55,16 @@ func WithPolicy(edit func(*policy.Policy)) Option {
 // workflow's worker.
 func WithTaskQueue(name string) Option { return func(o *options) { o.taskQueue = name } }
 
-// OnOverflow has a conversation shrink its messages and ask again when they
-// exceed the model's context window. [DropOldest] is one way.
+// OnOverflow has [Chat], a conversation or an agent shrink its messages and ask
+// again when they exceed the model's context window. [DropOldest] is one way.
+// Calls that have no messages refuse it.
 func OnOverflow(shrink Shrinker) Option { return func(o *options) { o.shrink = shrink } }
 
 // apply returns the worker's policy with this call's overrides.
-func (o options) apply(p policy.Policy) (policy.Policy, error) {
+func (o options) apply(ctx workflow.Context, p policy.Policy) (policy.Policy, error) {
 	var err error
 	if len(o.patch) > 0 {
-		p, err = p.Patch(o.patch)
+		p, err = p.Patch(patchAsRecorded(ctx, o.patch))
 	}
 	for i := 0; err == nil && i < len(o.edits); i++ {
 		p, err = p.With(o.edits[i])
@@ -68,4 +74,26 @@ func (o options) apply(p policy.Policy) (policy.Policy, error) {
 	}
 	p.Retry = p.RetryStage()
 	return p, nil
+}
+
+// patchAsRecorded drops the null lists that an older history ignored.
+func patchAsRecorded(ctx workflow.Context, patch json.RawMessage) json.RawMessage {
+	for _, list := range []string{"failover", "hold.codes", "retry.codes", "fallback.keywords", "fallback.stock_keywords"} {
+		if gjson.GetBytes(patch, list).Raw == "null" && !nullClearsList.applies(ctx) {
+			patch, _ = sjson.DeleteBytes(patch, list) // the path was just read
+		}
+	}
+	return patch
+}
+
+// check refuses an option that a lone call to this API, or to a wrapped activity, cannot apply.
+func (o options) check(ctx workflow.Context, api answer.API) error {
+	switch {
+	case api == "" && len(o.fields) > 0 && optionsAreChecked.applies(ctx):
+		return invalid("WithField does not apply to Do: set %s in the activity's argument", o.fields[0].Name)
+	case api != answer.Chat && o.shrink != nil && optionsAreChecked.applies(ctx):
+		return invalid("OnOverflow applies only to Chat, conversations and agents")
+	default:
+		return nil
+	}
 }

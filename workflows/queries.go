@@ -38,7 +38,7 @@ func (r *run) messages(request wire.MessagesRequest) (wire.MessagesPage, error) 
 		return wire.MessagesPage{}, fmt.Errorf("this run has %d conversations", len(r.conversations))
 	}
 	c := r.conversations[request.Conversation]
-	if c.copying {
+	if c.copying() {
 		return wire.MessagesPage{}, errors.New(wire.StillCopying)
 	}
 	if c.movedToChild != "" {

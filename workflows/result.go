@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -20,6 +21,9 @@ type Result[T any] struct {
 	// Response is Raw in go-openai's type, which has no place for vendors' fields.
 	Response T               `json:"-"`
 	Raw      json.RawMessage `json:"response"`
+	// Truncated is true if the answer stops before its end, because it reached the
+	// token limit or the end of the context window.
+	Truncated bool `json:"truncated,omitempty"`
 	// Target is who answered.
 	Target policy.Target `json:"target"`
 	// Attempts is the call's log; the last one succeeded. A log of more than 200
@@ -38,7 +42,7 @@ type (
 )
 
 // Text returns the text of a chat's first choice, or of a Responses answer.
-func (r *Result[T]) Text() string { return textOf(r.Raw) }
+func (r *Result[T]) Text() string { return answer.Text(r.Raw) }
 
 // UnmarshalJSON fills in Response too, as far as Raw fits it.
 func (r *Result[T]) UnmarshalJSON(data []byte) error {
@@ -52,15 +56,16 @@ func (r *Result[T]) UnmarshalJSON(data []byte) error {
 
 // reply is a call's answer, before it has a type.
 type reply struct {
-	body     json.RawMessage
-	attempts []policy.Attempt
-	policy   policy.Policy
+	body      json.RawMessage
+	truncated bool
+	attempts  []policy.Attempt
+	policy    policy.Policy
 	// resumedOn is the target to which an operator moved the call, if any.
 	resumedOn policy.Target
 }
 
 func undecoded[T any](got reply) *Result[T] {
-	return &Result[T]{Raw: got.body, Target: got.attempts[len(got.attempts)-1].Target, Attempts: got.attempts}
+	return &Result[T]{Raw: got.body, Truncated: got.truncated, Target: got.attempts[len(got.attempts)-1].Target, Attempts: got.attempts}
 }
 
 // decoded returns the result even beside a decoding error, since it is paid for.
@@ -113,20 +118,4 @@ func quoteArguments(raw []byte) []byte {
 		}
 	}
 	return raw
-}
-
-func textOf(raw []byte) string {
-	content := gjson.GetBytes(raw, "choices.0.message.content")
-	if content.Type == gjson.String {
-		return content.Str
-	}
-	parts := content.Get(`#(type=="text")#.text`)
-	if !content.Exists() {
-		parts = gjson.GetBytes(raw, `output.#(type=="message")#.content|@flatten|#(type=="output_text")#.text`)
-	}
-	var text strings.Builder
-	for _, part := range parts.Array() {
-		text.WriteString(part.Str)
-	}
-	return text.String()
 }

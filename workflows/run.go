@@ -45,6 +45,12 @@ type run struct {
 	// carriedIn and carriedOut count the bytes resumed, and those carried inline.
 	carriedIn, carriedOut int
 
+	// copies counts the transcripts that are being copied in the background, and
+	// coroutines the user's own, beside the workflow's function.
+	copies, coroutines int
+	// reading is set during a query or an Update's validator, which cannot wait.
+	reading bool
+
 	inlineTask, inlined int
 	// recorded and decoded save decoding the same policy for each call.
 	recorded json.RawMessage

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/sashabaranov/go-openai"
@@ -13,6 +14,20 @@ import (
 // window. It is workflow code, and may itself call [Chat] for a summary. If it
 // returns nothing smaller, the reply fails with the overflow.
 type Shrinker func(ctx workflow.Context, messages []json.RawMessage) ([]json.RawMessage, error)
+
+// chatWithShrinking makes one call as a conversation that nobody else sees.
+func chatWithShrinking(ctx workflow.Context, request any, o options) (reply, error) {
+	r, err := runOf(ctx)
+	if err != nil {
+		return reply{}, err
+	}
+	c := &Conversation{run: r, name: fmt.Sprintf("chat-%d", r.lastCall+1), options: o}
+	defer r.worker.cache.Remove(r.cacheKey(c.name))
+	if err := unhurried(ctx, func() error { return c.begin(request) }); err != nil {
+		return reply{}, err
+	}
+	return c.reply(ctx)
+}
 
 func (c *Conversation) shrink(ctx workflow.Context, overflow error) error {
 	before := c.Messages()

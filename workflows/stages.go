@@ -16,9 +16,10 @@ import (
 // leg is a call's turn on one target, with budgets of its own.
 type leg struct {
 	*call
-	target      policy.Target
-	via         string
-	canFailOver bool
+	target policy.Target
+	via    string
+	// backups are the targets that may follow this one.
+	backups []policy.Target
 
 	stage policy.Stage
 	// made counts the stage's attempts.
@@ -26,6 +27,8 @@ type leg struct {
 	keyword    string
 	downSince  time.Time
 	unreadable int
+	// pending is the background response that the leg waits for, if any.
+	pending *wire.Pending
 }
 
 // stages takes the leg through the retry stage and then the fallback stage.
@@ -57,7 +60,7 @@ func (l *leg) nextFallback(ctx workflow.Context, failure *Error, used int) polic
 	if slices.Contains(l.stopOn(), failure.Code) {
 		p.Fallback.StockKeywords = nil // only the user's own keywords overrule that
 	}
-	next := p.NextFallback(&failure.Failure, used, l.random(l.log[len(l.log)-1].Time))
+	next := p.NextFallback(&failure.Failure, used, l.random(l.lastAttemptTime()))
 	if next.Stop == "" && l.outOfTime(ctx, next.Wait.Std()) {
 		next.Stop = policy.Deadline
 	}
@@ -67,7 +70,7 @@ func (l *leg) nextFallback(ctx workflow.Context, failure *Error, used int) polic
 // stopOn lists the codes for which the workflow has something better than a retry.
 func (l *leg) stopOn() policy.Codes {
 	switch {
-	case l.canFailOver:
+	case len(l.backups) > 0:
 		return policy.ServedElsewhere()
 	case l.conversation != "":
 		return policy.Codes{classify.ContextWindowExceeded}
@@ -83,6 +86,17 @@ func (l *leg) attempt(ctx workflow.Context) (json.RawMessage, *Error) {
 			return nil, &Error{Failure: *wire.TooLate(), Stop: policy.Deadline}
 		}
 		outcome, failure := l.dispatch(ctx)
+		if outcome.Body == nil {
+			l.dropOwnTarget(ctx)
+		}
+		if outcome.Pending != nil {
+			if outcome, failure = l.poll(ctx, outcome.Pending); outcome.Deferred != nil {
+				if !l.sleep(ctx, wire.Waiting, outcome.Deferred.Wait.Std()) {
+					return nil, canceled()
+				}
+				continue
+			}
+		}
 		if outcome.Deferred == nil {
 			return outcome.Body, failure
 		}
@@ -90,6 +104,21 @@ func (l *leg) attempt(ctx workflow.Context) (json.RawMessage, *Error) {
 			return nil, failure
 		}
 	}
+}
+
+// dropOwnTarget follows an activity, which tells the default provider's name. The
+// failover list may use that name for the target that the leg is on.
+func (l *leg) dropOwnTarget(ctx workflow.Context) {
+	if len(l.backups) == 1 && l.backups[0] == l.progress.Target && ownTargetIsNoBackup.applies(ctx) {
+		l.backups = nil
+	}
+}
+
+func (l *leg) lastAttemptTime() time.Time {
+	if len(l.log) == 0 { // the call was only ever deferred
+		return l.since
+	}
+	return l.log[len(l.log)-1].Time
 }
 
 // random draws from a time that is in history, so that replay draws the same.

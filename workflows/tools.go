@@ -22,8 +22,9 @@ import (
 const (
 	defaultToolTimeout = 10 * time.Minute
 	// queueCheckAfter is how long a tool waits for a worker before the agent
-	// asks whether its queue has any.
-	queueCheckAfter = 20 * time.Second
+	// asks whether its queue has any. That doubles, up to less than the five
+	// minutes for which the server remembers a poller.
+	queueCheckAfter, maxQueueCheckAfter = 20 * time.Second, 4 * time.Minute
 	// maxMissingTurns is how many turns in a row may ask for a tool that no worker
 	// has. A deploy can cause one or two; more would only burn paid turns.
 	maxMissingTurns = 3
@@ -39,6 +40,8 @@ type toolbox struct {
 	// missing is a tool of this turn that its worker lacks.
 	missing      string
 	missingTurns int
+	// workerSeen is when the tool queue last showed a worker, if it ever has.
+	workerSeen time.Time
 }
 
 type toolMessage struct {
@@ -93,16 +96,20 @@ func (t *toolbox) call(ctx workflow.Context, function gjson.Result) (string, err
 		return fmt.Sprintf("Error: invalid arguments for %s: they must be one JSON object.", name), nil
 	}
 
-	slots := t.conversation.run.slots
-	for {
+	slots, scheduled := t.conversation.run.slots, workflow.Now(ctx)
+	for checkAfter := queueCheckAfter; ; checkAfter = min(2*checkAfter, maxQueueCheckAfter) {
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return "", err
 		}
-		result := workflow.ExecuteActivity(t.activityContext(ctx, name), name, json.RawMessage(arguments))
+		result := workflow.ExecuteActivity(t.activityContext(ctx, name, checkAfter), name, json.RawMessage(arguments))
 		err := result.Get(ctx, nil)
 		slots.Release(1)
 
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
+		neverStarted := timedOut && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START
+		if !neverStarted {
+			t.workerSeen = workflow.Now(ctx)
+		}
 		switch {
 		case err == nil:
 			return contentOf(ctx, result), nil
@@ -111,26 +118,26 @@ func (t *toolbox) call(ctx workflow.Context, function gjson.Result) (string, err
 			return fmt.Sprintf("Error: %s is not available at the moment.", name), nil
 		case !timedOut:
 			return fmt.Sprintf("Error: %s failed: %s", name, wire.Clip(rootMessage(err), 4<<10)), nil
-		case timeout.TimeoutType() != enums.TIMEOUT_TYPE_SCHEDULE_TO_START:
+		case !neverStarted:
 			return fmt.Sprintf("Error: %s timed out. It may or may not have taken effect.", name), nil
 		}
 		// The tool never started, so it is safe to schedule again.
-		if err := t.checkQueue(ctx, name); err != nil {
+		if err := t.checkQueue(ctx, name, scheduled); err != nil {
 			return "", err
 		}
 	}
 }
 
-func (t *toolbox) activityContext(ctx workflow.Context, name string) workflow.Context {
+func (t *toolbox) activityContext(ctx workflow.Context, name string, checkAfter time.Duration) workflow.Context {
 	options := workflow.ActivityOptions{
 		TaskQueue:           t.queue(),
 		Summary:             fmt.Sprintf("tool %s · turn %d", literal(name, 100), t.turns),
-		StartToCloseTimeout: cmp.Or(t.ToolTimeout.Std(), defaultToolTimeout),
+		StartToCloseTimeout: t.timeout(),
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: int32(min(max(t.ToolAttempts, 1), math.MaxInt32))},
 	}
 	switch r := t.conversation.run; {
 	case options.TaskQueue != r.info.TaskQueueName:
-		options.ScheduleToStartTimeout = queueCheckAfter
+		options.ScheduleToStartTimeout = checkAfter
 	case t.conversation.options.taskQueue == "": // this queue's workers make the calls, so they have the plugin
 		r.lastTool++
 		options.ActivityID, options.HeartbeatTimeout = fmt.Sprint(wire.TendedPrefix, r.lastTool), wire.HeartbeatTimeout
@@ -138,19 +145,32 @@ func (t *toolbox) activityContext(ctx workflow.Context, name string) workflow.Co
 	return workflow.WithActivityOptions(ctx, options)
 }
 
-func (t *toolbox) checkQueue(ctx workflow.Context, tool string) error {
+// checkQueue fails if the tool queue has no worker. One that may only be busy
+// gets the time that a tool may take, since it polls again after that.
+func (t *toolbox) checkQueue(ctx workflow.Context, tool string, scheduled time.Time) error {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue:           workflow.GetInfo(ctx).TaskQueueName,
 		Summary:             "is anyone polling the tool queue?",
 		StartToCloseTimeout: wire.HeartbeatTimeout,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 3},
 	})
-	var polled bool
-	if err := workflow.ExecuteActivity(ctx, wire.PollersActivity, t.ToolTaskQueue).Get(ctx, &polled); err != nil || polled {
+	var found *bool
+	if err := workflow.ExecuteActivity(ctx, wire.PollersActivity, t.ToolTaskQueue).Get(ctx, &found); err != nil {
 		return ctx.Err() // when in doubt, keep waiting
+	}
+	now := workflow.Now(ctx)
+	if found != nil && *found {
+		t.workerSeen = now
+		return nil
+	}
+	mayBeBusy := found == nil || !t.workerSeen.IsZero() && busyToolWorkerIsKept.applies(ctx)
+	if mayBeBusy && min(now.Sub(scheduled), now.Sub(t.workerSeen)) < max(t.timeout(), defaultToolTimeout) {
+		return nil
 	}
 	return noToolWorker("no worker polls the tool task queue %q, so %s cannot run", t.queue(), tool)
 }
+
+func (t *toolbox) timeout() time.Duration { return cmp.Or(t.ToolTimeout.Std(), defaultToolTimeout) }
 
 func (t *toolbox) queue() string {
 	return cmp.Or(t.ToolTaskQueue, t.conversation.run.info.TaskQueueName)

@@ -23,6 +23,9 @@ func (l *leg) summary() string {
 	default:
 		summary += fmt.Sprintf(" · retry stage, up to %d retries", l.budget())
 	}
+	if l.pending != nil {
+		summary += " · polling " + literal(l.pending.ID, 80)
+	}
 	if l.via != "" {
 		summary += " · after " + l.via
 	}

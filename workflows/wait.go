@@ -1,11 +1,13 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -42,7 +44,11 @@ func (c *call) hold(ctx workflow.Context, cause *Error) (policy.Target, *Error) 
 		p.Hold = &cause.Attempts[n-1]
 	}
 
-	steer, woken := c.wait(ctx, "hold", fmt.Sprintf("%s · held on %s until it is resumed", literal(p.Target.String(), 100), cause.Code))
+	summary := fmt.Sprintf("%s · held on %s until it is resumed", literal(p.Target.String(), 100), cause.Code)
+	steer, woken := c.wait(ctx, "hold", summary)
+	for woken && c.api == answer.Embeddings && cmp.Or(steer.Target.Model, c.model) != c.model && embeddingsKeepModel.applies(ctx) {
+		steer, woken = c.wait(ctx, "hold", summary) // another model's vectors could not be compared
+	}
 	switch {
 	case ctx.Err() != nil:
 		return policy.Target{}, canceled()

@@ -121,8 +121,8 @@ func (a *app) printAnswer(result *run.Result, live *run.Live) error {
 	case !streamed:
 		a.out.Data(result.Text())
 	}
-	if reason := result.CutShort(); reason != "" {
-		a.errOut.Linef(screen.Yellow, "The provider ended the answer early: %s", reason)
+	if result.Truncated {
+		a.errOut.Linef(screen.Yellow, "The answer is cut short: it reached the token limit.")
 	}
 	return nil
 }

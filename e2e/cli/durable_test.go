@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,5 +112,26 @@ func TestRunRevivesNoOtherCall(t *testing.T) {
 			assert.Equal(t, "[1,2]", p.json("attempts.#.number"), "the other call has kept its log")
 			assert.Equal(t, 2, count("other"))
 		})
+	}
+}
+
+func TestKillWhilePollingBuysNothingAgain(t *testing.T) {
+	t.Parallel()
+	var finished atomic.Bool
+	u := userOf(t, llmtest.NewProviderFunc(func(llmtest.Request) llmtest.Step {
+		if finished.Load() {
+			return llmtest.Step{Body: `{"id":"resp_1","status":"completed","output":[{"type":"message","content":[{"type":"output_text","text":"at last"}]}]}`}
+		}
+		return llmtest.Step{Body: `{"id":"resp_1","status":"queued","output":[]}`}
+	}))
+	args := []string{"run", "--id", "c", "--api", "responses", "--request", u.write("r.json", `{"model":"m","input":"hi","background":true}`)}
+	p := u.start(args...)
+	require.Eventually(t, func() bool { return u.requests() > 2 }, time.Minute, 20*time.Millisecond)
+	p.kill()
+	finished.Store(true)
+
+	assert.Equal(t, "at last", u.ok(args...).stdout.String())
+	for _, poll := range u.provider.Requests()[1:] {
+		assert.Equal(t, "/v1/responses/resp_1", poll.URI)
 	}
 }

@@ -30,6 +30,11 @@ type Call struct {
 	// SwapModel is set when Target.Model is not the request's own.
 	SwapModel bool `json:"swap_model,omitempty"`
 
+	// Pending, for [PollActivity] and [CancelActivity], stands in for the Request.
+	Pending *Pending `json:"pending,omitempty"`
+	// Earlier is the number of attempts that the call made before this activity.
+	Earlier int `json:"earlier,omitempty"`
+
 	Stage policy.Stage `json:"stage"`
 	// Made is the number of attempts that earlier activities made in this
 	// stage, which allows Of retries.
@@ -70,12 +75,24 @@ func (c *Call) AttemptsLeft() int32 {
 	return int32(max(1, c.Of+1-c.Made))
 }
 
-// Outcome is the activity's result: an answer, or a deferral.
+// Outcome is the activity's result: an answer, a pending one, or a deferral.
 type Outcome struct {
 	Body     json.RawMessage `json:"body,omitempty"`
+	Pending  *Pending        `json:"pending,omitempty"`
 	Deferred *Deferral       `json:"deferred,omitempty"`
 	// Attempts are this activity's only.
 	Attempts []policy.Attempt `json:"attempts,omitempty"`
+}
+
+// Pending is a background response that the provider is working on. Its attempt
+// is logged when the response ends.
+type Pending struct {
+	ID string `json:"id"`
+	// Target has the provider's name filled in.
+	Target policy.Target `json:"target"`
+	Since  time.Time     `json:"since"`
+	// Request has those of the request's fields that polling needs.
+	Request json.RawMessage `json:"request"`
 }
 
 // Deferral asks the workflow to sleep and schedule the activity again. It
@@ -102,6 +119,8 @@ type Report struct {
 	Reason    string           `json:"reason,omitempty"`
 	Final     bool             `json:"final,omitempty"`
 	Attempts  []policy.Attempt `json:"attempts"`
+	// Response is what came of an answer that a limit or a filter ended.
+	Response json.RawMessage `json:"response,omitempty"`
 }
 
 // NewReport returns the details that, with its code and message, spell f.

@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/policy"
 )
 
 // Lost is the failure of an attempt whose worker never reported back.
@@ -24,6 +25,16 @@ func TooLate() *classify.Failure {
 		Message: "the call timed out: it reached its deadline, timeouts.call",
 		Rule:    "call-deadline",
 		Reason:  "The policy bounds the whole call.",
+	}
+}
+
+// Unfinished is the failure of a background response that was polled for this long.
+func Unfinished(after policy.Duration) *classify.Failure {
+	return &classify.Failure{
+		Code:    classify.Timeout,
+		Message: "the background response timed out: it was not finished after " + after.String(),
+		Rule:    "background-timeout",
+		Reason:  "The provider never finished the response.",
 	}
 }
 

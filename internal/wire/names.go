@@ -11,6 +11,8 @@ import (
 // Activity types.
 const (
 	CallActivity    = "llmretry.Call"
+	PollActivity    = "llmretry.PollResponse"
+	CancelActivity  = "llmretry.CancelResponse"
 	CopyActivity    = "llmretry.CopyTranscript"
 	PollersActivity = "llmretry.HasPollers"
 	// WrappedPrefix comes before a wrapped activity's name, which leaves that name

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -38,6 +39,11 @@ type Progress struct {
 	Keyword  string           `json:"keyword,omitempty"`
 	Attempts []policy.Attempt `json:"attempts"`
 
+	// API or Wrapped says what kind of call it is. Heartbeats have neither.
+	API     answer.API `json:"api,omitempty"`
+	Wrapped bool       `json:"wrapped,omitempty"`
+	// Polling, in a heartbeat, marks an activity that loses nothing with its worker.
+	Polling bool `json:"polling,omitempty"`
 	// Hold is, for a held call, the failure that it is held on.
 	Hold *policy.Attempt `json:"hold,omitempty"`
 	// RunID, in a memo, exposes an entry that was written by an earlier run.
@@ -53,6 +59,9 @@ type Progress struct {
 // LostBefore counts, from the last heartbeat, the executions before this one
 // that died without leaving a record.
 func (p *Progress) LostBefore(execution int32) int {
+	if p.Polling {
+		return 0
+	}
 	lost := int(execution - 1 - p.Execution)
 	if lost >= 0 && p.Execution > 0 && p.State != Waiting {
 		lost++
@@ -66,7 +75,7 @@ type Action string
 // The operator's actions.
 const (
 	// RetryNow ends a wait on a timer. A wait between the executions of an
-	// activity is ended by pausing and unpausing the activity instead.
+	// activity is ended by updating the activity's options instead.
 	RetryNow Action = "retry"
 	// Resume starts a held call again, with fresh budgets.
 	Resume Action = "resume"

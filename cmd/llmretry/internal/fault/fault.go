@@ -2,6 +2,7 @@
 package fault
 
 import (
+	"encoding/json"
 	"errors"
 
 	"github.com/llmretry/llmretry/classify"
@@ -16,6 +17,8 @@ type Report struct {
 		Message string        `json:"message"`
 	} `json:"error"`
 	Attempts []policy.Attempt `json:"attempts"`
+	// Response is what came of an answer that a limit or a filter ended.
+	Response json.RawMessage `json:"response,omitempty"`
 }
 
 type coded struct {
@@ -39,7 +42,7 @@ func Describe(err error) Report {
 	report.Error.Code, report.Error.Message = classify.InvalidRequest, err.Error()
 	if failure, ok := errors.AsType[*workflows.Error](err); ok {
 		report.Error.Code, report.Error.Message = failure.Code, failure.Message
-		report.Attempts = append(report.Attempts, failure.Attempts...)
+		report.Attempts, report.Response = append(report.Attempts, failure.Attempts...), failure.Raw
 	} else if c, ok := errors.AsType[coded](err); ok {
 		report.Error.Code = c.code
 	}

@@ -6,6 +6,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
@@ -40,8 +41,13 @@ type guestActivity struct {
 
 func (a *guestActivity) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	info := activity.GetInfo(ctx)
-	if info.WorkflowExecution.ID == a.guest.id || info.ActivityType.Name != wire.CallActivity {
+	switch kind := info.ActivityType.Name; {
+	case info.WorkflowExecution.ID == a.guest.id || kind != wire.CallActivity && kind != wire.PollActivity:
 		return a.Next.ExecuteActivity(ctx, in)
+	case kind == wire.PollActivity: // its retries are free
+		return nil, temporal.NewApplicationErrorWithOptions("this worker serves another call", "", temporal.ApplicationErrorOptions{
+			NextRetryDelay: a.guest.deferFor(), Category: temporal.ApplicationErrorCategoryBenign,
+		})
 	}
 	call := in.Args[0].(wire.Call)
 	last := wire.Progress{Target: call.Target}

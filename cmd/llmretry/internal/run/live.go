@@ -13,7 +13,7 @@ import (
 
 // Live shows an answer while it streams.
 type Live struct {
-	// Text gets the answer. Notes gets the model's reasoning, and word of a void.
+	// Text gets the answer. Notes gets the model's reasoning or refusal, and word of a void.
 	Text, Notes *screen.Screen
 	Reporter    *progress.Reporter
 
@@ -34,6 +34,7 @@ func (l *Live) Write(token activities.Token) {
 	default:
 		l.Reporter.Mute(true)
 		l.Notes.Text(screen.Dim, token.Reasoning)
+		l.Notes.Text(screen.Yellow, token.Refusal)
 		if token.Text != "" && l.shown.Len() == 0 {
 			l.Notes.EndLine()
 		}
@@ -68,12 +69,4 @@ func (r *Result) IsText() bool {
 	response := gjson.ParseBytes(r.Raw)
 	return r.Text() != "" && !response.Get("choices.1").Exists() &&
 		!response.Get("choices.0.message.tool_calls.0").Exists() && !response.Get(`output.#(call_id)`).Exists()
-}
-
-// CutShort returns the provider's reason for ending the answer early, if it did.
-func (r *Result) CutShort() string {
-	if reason := gjson.GetBytes(r.Raw, "choices.0.finish_reason").Str; reason == "length" || reason == "content_filter" {
-		return reason
-	}
-	return gjson.GetBytes(r.Raw, "incomplete_details.reason").Str
 }
