@@ -99,12 +99,15 @@ func limitIsZero(e *evidence) bool {
 		return e.zeroLimit
 	}
 	zero := false
-	for name, value := range e.hints {
-		if strings.Contains(name, "ratelimit-limit") {
-			if value != "0" {
+	for _, party := range e.parties {
+		for name, values := range party {
+			if !strings.Contains(name, "ratelimit-limit") {
+				continue
+			}
+			if slices.ContainsFunc(values, func(value string) bool { return value != "0" }) {
 				return false // some gateways write 0 for a dimension that they do not limit
 			}
-			zero = true
+			zero = zero || len(values) > 0
 		}
 	}
 	return zero && e.wait == 0

@@ -17,8 +17,8 @@ const (
 // parts far more than on where to put them, so it goes by key at any depth.
 type envelope struct {
 	messages, codes []string
-	// hints are headers and fields about limits and waits, under names such as "retry-after".
-	hints       map[string]string
+	// parties holds the hints of the headers and of each object that has any.
+	parties     []hints
 	innerStatus int
 	statusDepth int
 	requestID   string
@@ -74,18 +74,35 @@ func (v *envelope) readValue(key string, value gjson.Result, depth int) {
 			return true
 		})
 	case value.IsObject():
-		value.ForEach(func(name, field gjson.Result) bool {
-			if field.Type == gjson.String || field.Type == gjson.Number {
-				v.addHint(name.Str, field.String())
-			} else if name.Str == "retryDelay" || name.Str == "retry_delay" { // a protobuf Duration, spelt out
-				v.addHint(name.Str, field.Get("seconds").String())
-			}
-			v.readValue(fold(name.Str), field, depth+1)
-			return true
-		})
+		v.readObject(value, depth)
 	case value.Type == gjson.String, value.Type == gjson.Number:
 		v.readScalar(key, value, depth)
 	}
+}
+
+func (v *envelope) readObject(object gjson.Result, depth int) {
+	var party hints
+	object.ForEach(func(key, field gjson.Result) bool {
+		if name := strings.TrimPrefix(strings.ToLower(key.Str), relayPrefix); isHint(name) {
+			party.add(name, hintValues(name, field)...)
+		}
+		v.readValue(fold(key.Str), field, depth+1)
+		return true
+	})
+	v.addParty(party)
+}
+
+// hintValues reads a scalar, a header's list of values, or a protobuf Duration that is spelt out.
+func hintValues(name string, field gjson.Result) (values []string) {
+	if field.IsObject() && fold(name) == "retrydelay" {
+		field = field.Get("seconds")
+	}
+	for _, item := range field.Array() {
+		if item.Type == gjson.String || item.Type == gjson.Number {
+			values = append(values, item.String())
+		}
+	}
+	return values
 }
 
 // readChoices takes the errors of a chat answer's choices, and never their text.
@@ -141,19 +158,9 @@ func (v *envelope) addCode(code string, depth int) {
 	}
 }
 
-// addHint keeps a header or field if it is about limits or waits. The outermost of one name wins.
-func (v *envelope) addHint(name, value string) {
-	name = strings.TrimPrefix(strings.ToLower(name), "llm_provider-") // LiteLLM relays headers under this prefix
-	relevant := name == "date" || strings.Contains(name, "retry") || strings.Contains(name, "reset") ||
-		strings.Contains(name, "limit") || strings.HasPrefix(name, "wait") || name == "estimated_time"
-	if !relevant {
-		return
-	}
-	if v.hints == nil {
-		v.hints = map[string]string{}
-	}
-	if _, known := v.hints[name]; !known {
-		v.hints[name] = strings.TrimSpace(value)
+func (v *envelope) addParty(party hints) {
+	if len(party) > 0 {
+		v.parties = append(v.parties, party)
 	}
 }
 

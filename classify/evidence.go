@@ -13,6 +13,8 @@ import (
 type evidence struct {
 	Facts
 	envelope
+	// headers are the hints of the party that sent the response.
+	headers hints
 	// cause is the innermost status: the upstream's if a gateway quotes one, or else the response's.
 	cause int
 	// lower is the message in lower case, and links are its URLs.
@@ -25,11 +27,10 @@ type evidence struct {
 
 func gather(r Response) *evidence {
 	e := &evidence{Facts: Facts{Response: r}}
-	for name, values := range r.Header {
-		if len(values) > 0 {
-			e.addHint(name, values[0])
-		}
-	}
+	own, relayed := headerHints(r.Header)
+	e.headers = own
+	e.addParty(own)
+	e.addParty(relayed)
 	if kind, _, _ := strings.Cut(r.Header.Get("X-Amzn-Errortype"), ":"); kind != "" {
 		e.codes = append(e.codes, kind)
 	}

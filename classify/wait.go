@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,55 +14,93 @@ import (
 // maxWait is the longest wait believed. Longer ones are placeholders or mistaken units.
 const maxWait = 30 * 24 * time.Hour
 
-// statedWait returns the wait that the provider asked for outright. The standard headers are the
-// most exact; failing those, the longer of what the body's fields and its message say.
+// statedWait returns the longest wait that anyone asked for outright, in a header, a field or the
+// message. Each is a floor, so only the longest satisfies them all.
 func (e *evidence) statedWait() time.Duration {
-	return cmp.Or(
-		e.hintedWait(time.Millisecond, "retry-after-ms", "x-ms-retry-after-ms"),
-		e.hintedWait(time.Second, "retry-after", "x-retry-after", "x-ratelimit-retry-after"),
-		max(
-			e.hintedWait(time.Millisecond, "retry_after_ms", "retryafterms", "retry_in_ms", "wait_ms"),
-			e.hintedWait(time.Second, "retry_after", "retryafter", "retry_after_seconds", "retryafterseconds", "retry_after_sec",
-				"retry_in", "retry_in_seconds", "wait_seconds", "wait_time",
-				"retrydelay", "retry_delay", "quotaresetdelay", "resets_in_seconds", "reset_seconds", "resets_at", "estimated_time"),
-			e.spokenWait(),
-		),
-	)
+	wait := parseWait(e.spokenWait(), time.Second, e.clock(e.headers))
+	for _, party := range e.parties {
+		wait = max(wait, party.statedWait(e.clock(party)))
+	}
+	return wait
 }
 
-func (e *evidence) hintedWait(unit time.Duration, names ...string) time.Duration {
-	for _, name := range names {
-		if wait := e.parseWait(e.hints[name], unit); wait > 0 {
-			return wait
+// waitUnits names the headers and fields that state a wait, and what a bare number in each counts.
+var waitUnits = map[string]time.Duration{
+	"retry-after-ms": time.Millisecond, "x-ms-retry-after-ms": time.Millisecond, "retry_after_ms": time.Millisecond,
+	"retryafterms": time.Millisecond, "retry_in_ms": time.Millisecond, "wait_ms": time.Millisecond,
+
+	"retry-after": time.Second, "x-retry-after": time.Second, "x-ratelimit-retry-after": time.Second,
+	"retry_after": time.Second, "retryafter": time.Second, "retry_after_seconds": time.Second,
+	"retryafterseconds": time.Second, "retry_after_sec": time.Second, "retry_in": time.Second,
+	"retry_in_seconds": time.Second, "wait_seconds": time.Second, "wait_time": time.Second,
+	"retrydelay": time.Second, "retry_delay": time.Second, "quotaresetdelay": time.Second,
+	"resets_in_seconds": time.Second, "reset_seconds": time.Second, "resets_at": time.Second,
+	"estimated_time": time.Second,
+}
+
+func (h hints) statedWait(now clock) time.Duration {
+	var exact, coarse time.Duration
+	for name, values := range h {
+		switch unit := waitUnits[name]; unit {
+		case time.Millisecond:
+			exact = max(exact, longestWait(values, unit, now))
+		case time.Second:
+			coarse = max(coarse, longestWait(values, unit, now))
 		}
 	}
-	return 0
+	if exact > 0 && coarse-exact < time.Second {
+		return exact // the seconds are shorter, or the same wait rounded up
+	}
+	return coarse
+}
+
+// longestWait reads a repeated header, whose values a proxy may have joined into one line.
+func longestWait(values []string, unit time.Duration, now clock) (longest time.Duration) {
+	for _, value := range values {
+		wait := parseWait(value, unit, now)
+		if wait == 0 && strings.Contains(value, ", ") {
+			wait = longestWait(strings.Split(value, ", "), unit, now)
+		}
+		longest = max(longest, wait)
+	}
+	return longest
 }
 
 // ietfLimit reads an exhausted limit from the RateLimit header, as in `"api";r=0;t=30`.
 var ietfLimit = regexp.MustCompile(`\b(?:r|remaining)=0[;,] ?(?:t|reset)=(\d+)`)
 
-// resetWait returns the time until every exhausted limit has reset. Where the provider does not say
-// which are exhausted, it returns the time until the first reset.
+// resetWait returns the time until every exhausted limit has reset. Where nobody says which are
+// exhausted, it returns the time until each party's first reset has come.
 func (e *evidence) resetWait() time.Duration {
 	var exhausted, unsure time.Duration
-	if match := ietfLimit.FindStringSubmatch(e.hints["ratelimit"]); match != nil {
-		exhausted = e.parseWait(match[1], time.Second)
+	for _, party := range e.parties {
+		last, first := party.resets(e.clock(party))
+		exhausted, unsure = max(exhausted, last), max(unsure, first)
 	}
-	for name, value := range e.hints {
+	return cmp.Or(exhausted, unsure)
+}
+
+// resets returns the last reset of an exhausted limit, and the first of a limit whose state is not given.
+func (h hints) resets(now clock) (exhausted, unsure time.Duration) {
+	for _, value := range h["ratelimit"] {
+		for _, match := range ietfLimit.FindAllStringSubmatch(value, -1) {
+			exhausted = max(exhausted, parseWait(match[1], time.Second, now))
+		}
+	}
+	for name, values := range h {
 		if !strings.Contains(name, "reset") {
 			continue
 		}
-		wait := e.parseWait(value, time.Second)
-		sibling := func(word string) string { return e.hints[strings.Replace(name, "reset", word, 1)] }
-		switch left := cmp.Or(sibling("remaining"), sibling("status")); {
-		case left == "0", left == "rejected":
+		wait := longestWait(values, time.Second, now)
+		left := slices.Concat(h[strings.Replace(name, "reset", "remaining", 1)], h[strings.Replace(name, "reset", "status", 1)])
+		switch {
+		case slices.Contains(left, "0"), slices.Contains(left, "rejected"):
 			exhausted = max(exhausted, wait)
-		case (left == "" || left == value) && wait > 0 && (unsure == 0 || wait < unsure):
-			unsure = wait
+		case wait > 0 && (len(left) == 0 || slices.Contains(values, slices.Min(left))):
+			unsure = min(cmp.Or(unsure, wait), wait)
 		}
 	}
-	return cmp.Or(exhausted, unsure)
+	return exhausted, unsure
 }
 
 const (
@@ -89,26 +128,26 @@ var spelledSpans = strings.NewReplacer(
 	" more second", " second", " more minute", " minute",
 )
 
-// spokenWait finds a wait in the message.
-func (e *evidence) spokenWait() time.Duration {
+// spokenWait returns the words of a wait in the message, or "" if it has none.
+func (e *evidence) spokenWait() string {
 	text := spelledSpans.Replace(withoutProviso(e.lower))
 	if !strings.ContainsAny(text, "0123456789") {
-		return 0
+		return ""
 	}
 	for _, verb := range waitVerbs {
 		if value := captureAt(text, verb, waitAfterVerb); value != "" {
-			return e.parseWait(value, time.Second)
+			return value
 		}
 	}
-	if clock := strings.Split(captureAt(text, " in ", clockSpan), ":"); len(clock) == 3 {
-		return e.parseWait(clock[0]+"h"+clock[1]+"m"+clock[2]+"s", time.Second)
+	if parts := strings.Split(captureAt(text, " in ", clockSpan), ":"); len(parts) == 3 {
+		return parts[0] + "h" + parts[1] + "m" + parts[2] + "s"
 	}
 	if strings.Contains(text, "后") || strings.Contains(text, "等待") {
 		if match := chineseWait.FindStringSubmatch(text); match != nil {
-			return e.parseWait(match[1]+match[2], time.Second)
+			return match[1] + match[2]
 		}
 	}
-	return e.parseWait(captureAt(text, "retry", bareRetryAfter), time.Second)
+	return captureAt(text, "retry", bareRetryAfter)
 }
 
 // withoutProviso drops advice such as "if you recently fixed this, try again in 15 minutes", which
@@ -119,17 +158,17 @@ func withoutProviso(message string) string {
 
 // parseWait reads a count of units, an epoch time, a span such as "9m38s", or a date.
 // It returns 0 for anything else, and for waits that are negative, past or beyond belief.
-func (e *evidence) parseWait(value string, unit time.Duration) time.Duration {
+func parseWait(value string, unit time.Duration, now clock) time.Duration {
 	if value == "" || len(value) > maxLabel {
 		return 0
 	}
 	var seconds float64
 	if n, err := strconv.ParseFloat(value, 64); err == nil {
-		seconds = e.numberToSeconds(n, unit)
+		seconds = numberToSeconds(n, unit, now)
 	} else if span := strings.ToLower(value); wholeSpan.MatchString(span) {
 		seconds = spanToSeconds(span)
 	} else if instant, ok := parseInstant(value); ok {
-		seconds = instant.Sub(e.now()).Seconds()
+		seconds = instant.Sub(now()).Seconds()
 	}
 	if seconds > 0 && seconds <= maxWait.Seconds() {
 		return max(time.Duration(math.Round(seconds*1e3)), 1) * time.Millisecond
@@ -137,13 +176,13 @@ func (e *evidence) parseWait(value string, unit time.Duration) time.Duration {
 	return 0
 }
 
-func (e *evidence) numberToSeconds(n float64, unit time.Duration) float64 {
+func numberToSeconds(n float64, unit time.Duration, now clock) float64 {
 	const epochSeconds, epochMillis = 1e9, 1e12 // both in 2001
 	switch {
 	case n >= epochMillis:
-		return (n - float64(e.now().UnixMilli())) / 1e3
+		return (n - float64(now().UnixMilli())) / 1e3
 	case n >= epochSeconds && unit == time.Second:
-		return n - float64(e.now().UnixMilli())/1e3
+		return n - float64(now().UnixMilli())/1e3
 	}
 	return n * unit.Seconds()
 }
@@ -186,10 +225,18 @@ func parseInstant(value string) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// now is the provider's clock if it shows one, so that a skewed clock or a saved response gives the same wait.
-func (e *evidence) now() time.Time {
-	if date, err := http.ParseTime(e.hints["date"]); err == nil {
-		return date
+// clock tells the time from which dates are measured. Few waits need it, so it is read on demand.
+type clock func() time.Time
+
+// clock prefers the party's own date, and then the response's, so that a skewed clock or a saved
+// response gives the same wait.
+func (e *evidence) clock(party hints) clock {
+	return func() time.Time {
+		for _, h := range []hints{party, e.headers} {
+			if date, ok := h.date(); ok {
+				return date
+			}
+		}
+		return time.Now()
 	}
-	return time.Now()
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/llmretry/llmretry/classify"
 )
@@ -19,13 +20,13 @@ func TestStatedWait(t *testing.T) {
 		response classify.Response
 		want     time.Duration
 	}{
-		"seconds":             {throttle("", "Retry-After", " 7 "), 7 * time.Second},
-		"a fraction":          {throttle("", "Retry-After", "0.25"), 250 * time.Millisecond},
-		"a date":              {throttle("", "Retry-After", "Tue, 01 Jan 2030 00:02:00 GMT"), 2 * time.Minute},
-		"milliseconds first":  {throttle("", "Retry-After", "2", "Retry-After-Ms", "1200"), 1200 * time.Millisecond},
-		"header before words": {throttle(said("Try again in 1.5s"), "Retry-After", "2"), 2 * time.Second},
-		"on a 503":            {response(503, "", "Retry-After", "4"), 4 * time.Second},
-		"relayed header":      {throttle("", "llm_provider-retry-after", "11"), 11 * time.Second},
+		"seconds":            {throttle("", "Retry-After", " 7 "), 7 * time.Second},
+		"a fraction":         {throttle("", "Retry-After", "0.25"), 250 * time.Millisecond},
+		"a date":             {throttle("", "Retry-After", "Tue, 01 Jan 2030 00:02:00 GMT"), 2 * time.Minute},
+		"rounded-up seconds": {throttle("", "Retry-After", "2", "Retry-After-Ms", "1200"), 1200 * time.Millisecond},
+		"longer than words":  {throttle(said("Try again in 1.5s"), "Retry-After", "2"), 2 * time.Second},
+		"on a 503":           {response(503, "", "Retry-After", "4"), 4 * time.Second},
+		"relayed header":     {throttle("", "llm_provider-retry-after", "11"), 11 * time.Second},
 
 		"ms in words":       {throttle(said("Please try again in 83ms.")), 83 * time.Millisecond},
 		"compound":          {throttle(said("Please try again in 1h2m3.5s. Thanks")), time.Hour + 2*time.Minute + 3500*time.Millisecond},
@@ -63,6 +64,44 @@ func TestStatedWait(t *testing.T) {
 		"time already spent": {response(504, said("Timed out waiting for 30 seconds")), 0},
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, tt.want, builtIn.Response(tt.response).Wait) })
+	}
+}
+
+func TestPartiesThatDisagree(t *testing.T) {
+	const date, minuteOn, hourOn = "Tue, 01 Jan 2030 00:00:00 GMT", "Tue, 01 Jan 2030 00:01:00 GMT", "Tue, 01 Jan 2030 01:00:00 GMT"
+	for name, r := range map[string]classify.Response{
+		"the gateway asks more":  response(429, "", "Retry-After", "60", "llm_provider-retry-after", "1"),
+		"the upstream asks more": response(429, "", "Retry-After", "1", "llm_provider-retry-after", "60"),
+		"one states nonsense":    response(429, "", "Retry-After", "-1", "llm_provider-retry-after", "60"),
+		"a repeated header":      response(429, "", "Retry-After", "1", "Retry-After", "60"),
+		"joined values":          response(429, "", "Retry-After", "1, 60"),
+		"two spellings":          {Status: 429, Header: http.Header{"Retry-After": {"1"}, "retry-after": {"60"}}},
+		"two names":              response(429, "", "Retry-After", "1", "X-Retry-After", "60"),
+		"fewer milliseconds":     response(429, "", "Retry-After", "60", "Retry-After-Ms", "500"),
+		"another's milliseconds": response(429, "", "Retry-After", "60", "llm_provider-retry-after-ms", "59500"),
+		"a nested header":        response(429, `{"error":{"headers":{"Retry-After":["60"]}}}`, "Retry-After", "1"),
+		"a deeper field":         response(429, `{"retry_after":1,"error":{"retry_after":60}}`),
+		"the message":            response(429, said("Try again in 60s"), "Retry-After", "1"),
+
+		"each by its own clock": response(429, "", "Date", hourOn, "llm_provider-date", date, "llm_provider-retry-after", minuteOn),
+		"not by another's":      response(429, "", "Date", date, "llm_provider-date", hourOn, "Retry-After", minuteOn),
+
+		"each reset with its own count": response(429, "", "X-Ratelimit-Remaining", "9", "X-Ratelimit-Reset", "600",
+			"llm_provider-x-ratelimit-remaining", "0", "llm_provider-x-ratelimit-reset", "60"),
+		"both exhausted": response(429, "", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", "60",
+			"llm_provider-x-ratelimit-remaining", "0", "llm_provider-x-ratelimit-reset", "1"),
+		"resets without counts": response(429, "", "X-Ratelimit-Reset", "1", "llm_provider-x-ratelimit-reset", "60"),
+		"two IETF limits":       response(429, "", "Ratelimit", `"burst";r=0;t=1, "steady";r=0;t=60`),
+		"one limit of zero": response(429, "", "X-Ratelimit-Limit", "0", "llm_provider-x-ratelimit-limit", "50",
+			"X-Ratelimit-Reset", "60"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			for range 50 { // each pass walks the maps in a new order
+				f := builtIn.Response(r)
+				require.Equal(t, classify.RateLimit, f.Code)
+				require.Equal(t, time.Minute, f.Wait)
+			}
+		})
 	}
 }
 
