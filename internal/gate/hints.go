@@ -109,14 +109,25 @@ var (
 	}
 )
 
-func readMeter(now time.Time, header http.Header, spellings []meterHeaders) meter {
+// readMeter returns the tightest limit that any spelling states, since a gateway
+// may add its own beside the provider's and a request must pass both.
+func readMeter(now time.Time, header http.Header, spellings []meterHeaders) (tightest meter) {
 	for _, names := range spellings {
-		if remaining, ok := readNumber(header.Get(names.remaining)); ok {
-			limit, _ := readNumber(header.Get(names.limit))
-			return meter{present: true, limit: limit, remaining: remaining, reset: readReset(now, header.Get(names.reset))}
+		remaining, ok := readNumber(header.Get(names.remaining))
+		if !ok {
+			continue
+		}
+		limit, _ := readNumber(header.Get(names.limit))
+		m := meter{present: true, limit: limit, remaining: remaining, reset: readReset(now, header.Get(names.reset))}
+		if !tightest.present || m.tighterThan(tightest) {
+			tightest = m
 		}
 	}
-	return meter{}
+	return tightest
+}
+
+func (m meter) tighterThan(other meter) bool {
+	return m.remaining < other.remaining || m.remaining == other.remaining && m.reset > other.reset
 }
 
 // readNumber rejects the negative numbers with which some providers say "no limit".
