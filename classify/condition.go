@@ -32,7 +32,7 @@ func saysOnly(messages ...string) condition {
 // endsWith holds when these are the message's last words, so that it names no further cause.
 func endsWith(endings ...string) condition {
 	return func(e *evidence) bool {
-		text := strings.TrimSpace(e.wording.text)
+		text := strings.TrimSpace(cutAtAny(e.wording.text, "request id "))
 		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(text, ending) })
 	}
 }
@@ -41,6 +41,21 @@ func endsWith(endings ...string) condition {
 func labelled(patterns ...string) condition {
 	phrases := parsePhrases(patterns)
 	return func(e *evidence) bool { return e.labels.hasAny(phrases) }
+}
+
+// coded holds when one of the provider's code or type fields is exactly one of these, in any case.
+func coded(codes ...string) condition {
+	return func(e *evidence) bool {
+		return slices.ContainsFunc(e.codes, func(field string) bool {
+			return slices.ContainsFunc(codes, func(code string) bool { return len(code) == len(field) && strings.EqualFold(code, field) })
+		})
+	}
+}
+
+// matches holds when the expression matches a message that has the anchor, which spares most the search.
+func matches(anchor, expression string) condition {
+	re := regexp.MustCompile(expression)
+	return func(e *evidence) bool { return strings.Contains(e.searched, anchor) && re.MatchString(e.searched) }
 }
 
 // linksTo holds when a URL in the message has one of the phrases.

@@ -17,6 +17,8 @@ type evidence struct {
 	headers hints
 	// cause is the innermost status: the upstream's if a gateway quotes one, or else the response's.
 	cause int
+	// searched is the message without its URLs or any echo of the request.
+	searched string
 	// lower is the message in lower case, and links are its URLs.
 	lower, links string
 	// wording holds the message's words, and labels those of ProviderCodes.
@@ -66,7 +68,7 @@ func (e *evidence) finish(message, searched string) {
 		e.Message = e.statusLine()
 	}
 	e.lower = strings.ToLower(e.Message)
-	e.wording = newWords(searched)
+	e.searched, e.wording = searched, newWords(searched)
 	e.labels = newWords(clip(strings.Join(e.codes, "\n"), maxMessage))
 	e.cause = cmp.Or(quotedStatus(searched), e.innerStatus, e.Status)
 	e.requestID = clip(tidy(cmp.Or(e.RequestID(), e.requestID)), maxLabel)

@@ -24,6 +24,7 @@ var spelling = strings.NewReplacer("n't", " not", "n’t", " not", `\n`, "\n", "
 var idioms = strings.NewReplacer(
 	"thinking budget", "effort", "reasoning budget", "effort", "budget tokens", "effort", "retry budget", "retries",
 	"load balance", "routing", "no credits were", "none were", "frequency penalty", "penalty", "频率惩罚", "惩罚",
+	"took too long", "timed out", "taking too long", "timed out",
 	"internal error algo", "algo", // Alibaba's prefix for errors of every kind
 )
 

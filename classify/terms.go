@@ -21,11 +21,19 @@ const (
 	// window is what a prompt must fit in.
 	window = "context length|context window|context size|context limit|context space|model context|model s context|" +
 		"max model len|max seq len|n ctx|kv cache size|上下文"
-	upload = "request|payload|entity|body|upload|image|file$|pdf$|请求体|文件|图片"
+	upload = "request|payload|entity|body|upload|image|file$|pdf$|attachment|document|audio|video|请求体|文件|图片"
 
 	requestPart = "param|argument|field|propert|message|role$|roles|content$|prompt|input$|tool|function call|schema|grammar|" +
 		"response format|temperature|top p$|top k$|penalty|logprobs|stop$|max tokens|effort|streaming|image|audio|request body|" +
 		"参数|字段|消息|角色|请求体|图片|取值"
+	// apiField holds the parts that only a request has. A server has arguments, fields and inputs of its own.
+	apiField = "param|messages|role$|roles|tool|function call|function name|function declaration|function response|schema|grammar|" +
+		"response format|temperature|top p$|top k$|penalty|logprobs|max tokens|max output tokens|max completion tokens|effort|" +
+		"thought signature|reasoning content|prefill|template|jinja|image|audio|request body|" + turn + "|参数"
+	turn = "system message|system prompt|system role|user message|user role|user turn|user query|assistant message|assistant role|" +
+		"assistant turn|tool message|tool role|developer message|developer role|message role|last message|first message"
+	byteUnit = "byte|kb$|mb$|gb$|ki b$|mi b$|gi b$|kib$|mib$|gib$|kilobyte|megabyte|gigabyte|字节"
+
 	model = "model$|deployment|模型"
 
 	secret = "api key|apikey|api token|access token|auth token|bearer token|security token|refresh token|oauth|jwt$|credential|" +
@@ -39,6 +47,11 @@ const (
 	// machinery is whatever runs on the provider's side.
 	machinery = "server|service|system|backend|upstream|provider|worker|engine|runner|instance|replica|node$|cluster|database|" +
 		"inference|gpu|服务|系统|上游|后端|节点|引擎"
+	// upstream is whatever a gateway passes a request on to.
+	upstream = "upstream|provider|backend|origin$|server|service|host$|peer$|remote|worker|runner|model$|上游|后端|渠道|供应商|服务"
+	// checked is what a provider looks up about a request before it serves it.
+	checked = money + "|" + payment + "|" + allowance + "|budget|subscription|entitlement|account|auth|identity|key$|keys$|token$|" +
+		"credential|permission|moderation|safety|filter|guardrail|计费|鉴权|认证|审核"
 	// internals are a server's own data, which no caller writes.
 	internals = "tensor|chunk|input batch|kv cache|logits|slot$"
 )
@@ -71,5 +84,6 @@ const (
 	down = "down$|offline|unhealthy|unreachable|not respond|unresponsive|crashed|died|exited|restarting|shutting down|initializing|" +
 		"being deployed|无响应|重启|升级|宕机|开小差|加载中"
 	failed    = "fail|error|fault|exception|失败|异常|错误|故障"
+	cannot    = "fail|unable to|cannot|could not|can not|error|无法|未能"
 	forAWhile = "temporar|transient|momentar|intermittent|right now|at the moment|暂时|暂不|临时"
 )

@@ -1,7 +1,7 @@
 package classify
 
-// This file says which wording means what, from the classes in terms.go and from set phrases.
-// See [phrase] for the notation.
+// This file says which wording blames the caller, from the classes in terms.go and from set phrases.
+// outage.go has the wording that blames the provider. See [phrase] for the notation.
 
 // Money and allowances.
 var (
@@ -117,11 +117,15 @@ var (
 		"invalid|range of * max tokens",
 	).unless(says("input|prompt|messages"))
 
-	tooManyBytes = mentions(
-		then(upload+"|message$|content$", "too large|too big|过大|太大"),
-		then(upload, moreThan)+" * size|bytes|mb$|大小",
-		"request size|message size|payload size|body size|image size|file size * exceed|limit", "oversized|too much media",
-	)
+	tooManyBytes = anyOf(overByteLimit, mentions(
+		then(upload+"|message$|content$", "too large|too big|过大|太大"), then(upload, moreThan)+" * size|大小",
+		"body|payload|请求体 * too long|length limit|超过|超出|超限", "message$ + larger than max", "oversized|too much media",
+	))
+	// The unit tells what kind of limit was broken, so the rest may be said in any order.
+	overByteLimit = anyOf(says(byteUnit, just(upload+"|message$", "size|大小"), "body length"), matches("b", `\d[kmg]i?b\b`), matches("ength", `(?i)content-length`)).
+			and(says(moreThan, tooBig, "limit|max$|maximum|at most|less than|smaller than|上限|限制|最大")).
+			and(says(upload, "message|content|input$|data$|string|请求")).
+			unless(says("token|context|memory|alloc|disk|storage|response|pixel|dimension"), namesAWindow)
 )
 
 // Moderation.
@@ -145,7 +149,7 @@ var (
 
 	malformed = anyOf(badSyntax, badConversation, badValue).unless(blamesTheServer)
 	badSyntax = says(
-		"jinja|chat template|prompt template|template error|roles must alternate|raise exception|prefill",
+		"jinja|chat template|prompt template|roles must alternate|prefill",
 		"parse|parsing|decode|decoding|deserialize|unmarshal|compile * request|messages|tools$|grammar|schema|tool call arguments",
 		"json exception|json schema conversion|invalid json|not valid json|malformed request|malformed input|improperly formed",
 		"not support|not implemented|unsupported|only supported|validation error|validation failed|invalid request|invalid input|invalid message|invalid role|invalid image|invalid base64|invalid signature",
@@ -153,6 +157,14 @@ var (
 		"decode|identify * image|file$", "image * unknown format", "required for image", "requires more system memory",
 		"参数 * 错误|有误|非法|无效|不合法|不正确|缺失", "格式错误|不支持|不能为空|缺少|非法请求|无效的请求",
 	).unless(says(just(machinery, "must")))
+	// A template raises whatever its author wrote, so its failure is known by the trace or the step named.
+	templateFailed = anyOf(
+		matches("{%", `\{%[-+ ]`), matches("{{-", `\{\{- `), matches(" at row ", `at row \d+, column \d+`),
+		matches("template: ", `template: \S*:\d+`), // Go's, in Ollama
+		says("jinja + exception|error", "template error|template syntax error|raise exception", "while executing * at line",
+			then(cannot, "apply|render|execut|format")+" + template", "template + render|execution|evaluation + "+failed,
+		).unless(timedOut, lostUpstream),
+	)
 	// Chat templates check the order of the messages, and local servers report what they raise as a 500.
 	badConversation = says(
 		"tool call|tool use * without|not followed|but found * tool",
@@ -162,7 +174,15 @@ var (
 	// A server's own troubles are put in these words too.
 	badValue = says("should be|out of range").and(anyOf(statusClass(4), says(requestPart+"|token|value")))
 
+	namesAField  = says(apiField)
+	faultsAField = namesAField.and(anyOf(badConversation, says(near(apiField, demands+"|"+absent+"|"+wrong+"|unsupported|not support")))).
+			unless(blamesTheServer, fetchesAFile)
+
 	requestSoundsWrong = says(
+		// Only a check of the conversation has cause to speak of its turns.
+		near(turn, "cannot$|can not|only$|both$|but$|without|unexpected|unknown|expected|should|no$|not$"),
+		"cannot$|can not + pass|mix|combine|specify|include|accept|have$ * "+requestPart, "only supports|only accepts|only allows * "+requestPart,
+		"no$ + messages + provided|found|given", near("unexpected|unknown", "role$|item type|content type|part type"),
 		near(requestPart, demands+"|"+absent), just(wrong+"|expected|empty", requestPart), just(requestPart, wrong),
 		then(requestPart, "not enabled|not available for|解析失败|校验失败"), "only * are supported|is supported", "model cannot + "+requestPart,
 		"bad request|wrong type|unknown role|validation exception", "expected * got$",
@@ -172,7 +192,7 @@ var (
 	blamesTheServer = says(
 		"response body|upstream response|invalid response|json response|from upstream|returned invalid|returned malformed",
 		"received from + "+machinery, "model$ + returned|generated|produced|output|response|message",
-		"provider|upstream|backend + reply|response$|sent$", "candidates returned", internals,
+		"provider|upstream|backend + reply|response$|sent$", "candidates returned|not return|in the completion|in the response$", internals,
 		"parsing tool call|type error|key error|attribute error|index out of range|cuda error|assertion|响应",
 	)
 
@@ -201,7 +221,7 @@ var (
 		then("invalid|incorrect|wrong|missing|expired|bad$|no$|not provide|revoked|无效|未提供", secret+"|authentication|authorization"),
 		then(secret, wrong+"|"+absent+"|"+barred+"|expired|leaked|deleted|not found|not permitted|not allowed|过期|不可用|不存在"),
 		"invalid token$|token expired|token has expired|unauthorized|unauthenticated|not authorized|authentication fail|authentication error|no auth error|login fail|access denied|permission denied",
-		"not have|no$|insufficient|lacks * permission|access to", "not allowed to access", "access * was terminated|been terminated|revoked", "to restore access",
+		"not have|no$|insufficient|lacks * permission|access to", "not allowed to access", "access * was terminated|been terminated|been restricted|revoked", "to restore access",
 		then(account, barred+"|must be verified"),
 		then(place, "not supported|不可用|不支持"), "unsupported countr", "not available|not offered + your region|your country",
 		"鉴权失败|认证失败|身份验证|无权|没有权限|未授权|封禁|实名",
@@ -212,58 +232,4 @@ var (
 		"provide|supply|locate|validate + "+secret, "verify your + "+account, "signature|签名 * "+wrong+"|failed|失败",
 		"not on|not in$|不在 + allowlist|whitelist|allow list|白名单",
 	)
-)
-
-// Trouble at the provider.
-var (
-	overloaded = mentions(
-		"overload|over capacity|at capacity|no capacity|out of capacity|insufficient capacity|too busy|saturated|degraded",
-		"capacity + exceeded|exhausted|reached",
-		"high|heavy|unusual|peak|due to * demand|traffic|load$", "demand|traffic|load$ + high$", then(machinery+"|model|slots", "busy"),
-		"queue * full|exceeded", "no slot|no healthy upstream|insufficient system resource",
-		"temporarily unavailable|temporarily not available|temporarily offline|service unavailable|service is unavailable|under maintenance",
-		"loading model|currently loading|model is loading|still loading|warming up|starting up|cold start|scaling up|is not ready|model not ready|model reloaded",
-		"model$ * unloaded",
-		"繁忙|饱和|过载|拥挤|访问量过大|暂时不可用|暂不可用|维护中|资源不足|排队|算力", "负载 * 过高|较高|上限",
-	)
-	outOfResources = says("out of memory|failed to allocate|no space left|too many open files", "disk * full|space")
-	lostUpstream   = anyOf(networkFailed, saysOnly("terminated", "aborted", "eof", "fetch failed", "connection error"))
-	networkFailed  = says(
-		"connection|socket * reset|refused|closed|aborted|lost|terminat|hang up|attempts failed|broken", "closed|lost|dropped + connection",
-		"connect error|econnreset|econnrefused|broken pipe|unexpected eof|dial tcp|read tcp|write tcp|server disconnected|network error|bad gateway",
-		"failed to|unable to|cannot|could not|not$ * connect to|reach upstream|reach database|reach the",
-		"stream * interrupted|disconnected|terminated|ended unexpectedly|closed before", "post http * eof$",
-		"upstream * closed|reset|unreachable|unavailable|disconnect", "error sending request|type error fetch failed",
-		"name resolution|no such host|circuit breaker|payload is not completed|incomplete chunked read",
-		"网络错误|网络异常|连接失败|连接中断|连接被",
-	)
-	// The bare word is not enough under a 4xx, where it is usually the name of a parameter.
-	timedOut = anyOf(
-		says("timed out|deadline exceeded|deadline expired|etimedout|took too long|超时", "respon * in time$",
-			"request|gateway|upstream|read$|idle|stream|connect|handshake|i o$ * timeout|time out", "timeout occurred|timeout error|timeout exceeded|timeout while|timeout when|timeout during"),
-		labelled("timeout|timed out|deadline exceeded"),
-	)
-	// The request was sound, but what the model wrote for it was not.
-	badGeneration = mentions("tool use failed|output parse failed|json validate failed|tool call validation failed|malformed function call")
-	crashed       = says(
-		"internal server error|internal error|internal failure|server had an error|server error|encountered an unexpected error|model has crashed|model crashed|unexpectedly stopped",
-		"内部错误|内部异常|服务异常|系统异常|系统错误|服务器错误",
-	)
-	machinerySoundsDown = anyOf(
-		says(then(machinery+"|model$|endpoint|模型", down), near(forAWhile, failed+"|unavailable|not available"),
-			"no$ + "+machinery+" + available", "no available + "+machinery, just(machinery, "unavailable|not available"),
-			"currently unavailable", then(machinery, "empty response|exhausted"),
-			"outage|on our end|on our side|our fault|database connection|unexpected error|cuda error"),
-		// A gateway that had a cause from its upstream would quote it.
-		endsWith("upstream request failed", "upstream call failed", "请求上游失败", "上游请求失败", "backend error").unless(wrapped),
-		says(then(machinery, failed)).and(suggestsRetry),
-	)
-
-	suggestsLater = says(
-		"try again|retry|try your request again|check back|come back|try$ * later|shortly|soon|in a moment|in a few",
-		"right now|at the moment * retry|try again", "稍后|稍候",
-	)
-	suggestsRetry   = anyOf(suggestsLater, says("please + retry|try again", "you can retry|请重试"))
-	suggestsAChange = says("use$|choose|select|pick$ + another|different|newer", "fix it|correct it|adjust your|modify your|that support|for your account")
-	soundsPassing   = anyOf(suggestsLater, says(forAWhile))
 )
