@@ -29,6 +29,7 @@ var (
 		just(upstream, "not respond|failed to respond|not answer|not reply|stopped responding|no response|hung up|went away|"+
 			"unreachable|not reachable|not be reached|无响应|未响应|不可达|空响应|断开"),
 		upstream+" + returned|sent$|gave + empty response|empty body|empty reply|no response|no data|nothing",
+		"upstream|backend + returned|sent$|gave + unexpected|invalid|malformed + response|reply",
 		"stream$|response$ + ended|closed|cut off + before|premature|early|without",
 		just(upstream, "connection|连接")+" + "+failed, "无法连接",
 	).unless(says("image|file$|url$|mcp$|webhook"))
@@ -78,7 +79,7 @@ var (
 			"outage|on our end|on our side|our fault|database connection|unexpected error|cuda error"),
 		says(just(machinery, "unavailable|not available")).unless(says("unavailable for|not available for")),
 		// A gateway that had a cause from its upstream would quote it.
-		endsWith("failed", "failure", "upstream error", "backend error", "失败").
+		endsWith("failed", "failure", "backend error", "失败").
 			and(says(then("upstream|provider|backend|上游", failed))).unless(wrapped, namesAField),
 		says(then(machinery, failed)).and(suggestsRetry),
 	)
