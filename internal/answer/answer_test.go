@@ -91,7 +91,7 @@ var documents = map[string]struct {
 	"response's image":               {answer.Responses, `{"output":[{"type":"image_generation_call","result":"AA=="}]}`, ""},
 	"response queued":                {answer.Responses, `{"status":"queued","output":[]}`, classify.EmptyResponse},
 	"response with a path for an id": {answer.Responses, `{"id":"../files","status":"queued","output":[]}`, classify.EmptyResponse},
-	"response canceled":              {answer.Responses, `{"status":"cancelled","output":[{"type":"function_call"}]}`, classify.Aborted}, //nolint:misspell // the API's spelling
+	"response canceled":              {answer.Responses, `{"status":"cancelled","output":[{"type":"function_call"}]}`, classify.Aborted},
 	"response filtered":              {answer.Responses, `{"incomplete_details":{"reason":"content_filter"},"output":[],"output_text":"Once"}`, classify.ContentFilter},
 	"response only searched":         {answer.Responses, `{"incomplete_details":{"reason":"max_output_tokens"},"output":[{"type":"web_search_call"}]}`, classify.OutputLimit},
 	"response incomplete":            {answer.Responses, `{"incomplete_details":{"reason":"max_output_tokens"},"output":[{"type":"reasoning"}]}`, classify.OutputLimit},
