@@ -6,10 +6,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sashabaranov/go-openai"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/llmretry/llmretry"
+	"github.com/llmretry/llmretry/activities"
+	"github.com/llmretry/llmretry/llmtest"
+	"github.com/llmretry/llmretry/starter"
+	"github.com/llmretry/llmretry/worker"
 )
 
 // BenchmarkStart times a start, and reports the first workflow and the stop apart.
@@ -40,6 +47,47 @@ func BenchmarkStart(b *testing.B) {
 			reportMean(b, stop, "ms/close")
 		})
 	}
+}
+
+// BenchmarkJoin times what a command waits for when it has to start the server.
+func BenchmarkJoin(b *testing.B) {
+	dir := b.TempDir()
+	require.NoError(b, join(b, dir, Options{}).Close())
+	for b.Loop() {
+		shared := join(b, dir, Options{})
+		connect(b, shared.ClientOptions())
+		b.StopTimer()
+		require.NoError(b, shared.Close())
+		b.StartTimer()
+	}
+}
+
+// BenchmarkHealthyCalls times calls that succeed at once, 16 at a time, on a
+// data directory's server.
+func BenchmarkHealthyCalls(b *testing.B) {
+	provider := llmtest.NewProvider()
+	b.Cleanup(provider.Close)
+	w, err := worker.Start(b.Context(), worker.Options{
+		Plugin:   llmretry.Options{Providers: []activities.Provider{provider.Named("scripted")}},
+		Temporal: join(b, b.TempDir(), Options{}).ClientOptions(),
+		Logger:   Options{}.logger(),
+	})
+	require.NoError(b, err)
+	b.Cleanup(w.Stop)
+	calls := starter.New(w.Client(), starter.Options{EagerStart: true})
+	request := openai.ChatCompletionRequest{Model: "m", Messages: []openai.ChatCompletionMessage{{Role: "user", Content: "hello"}}}
+
+	var group errgroup.Group
+	group.SetLimit(16)
+	b.ResetTimer()
+	for range b.N {
+		group.Go(func() error {
+			_, err := calls.Chat(b.Context(), request, starter.CallOptions{Provider: "scripted"})
+			return err
+		})
+	}
+	require.NoError(b, group.Wait())
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "calls/s")
 }
 
 // BenchmarkTakeover times from a kill of the owner to a finished workflow, on a
