@@ -1,0 +1,53 @@
+// Package peer keeps other users of the machine off a loopback port, where the
+// system can tell whose a connection is.
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+)
+
+const shareHint = "start llmretry with --share to admit every user of this machine"
+
+var errOtherUser = errors.New("this port serves only the user who opened it; " + shareHint)
+
+// Check returns why an accepted TCP connection is refused, in words for its
+// client, or nil if it comes from this process's user or from root. Unless
+// [Supported], it admits everyone.
+func Check(conn net.Conn) error {
+	if !Supported {
+		return nil
+	}
+	uid, err := clientUID(conn)
+	if err != nil {
+		return fmt.Errorf("cannot tell which user is connecting (%w); %s", err, shareHint)
+	}
+	if uid != 0 && uid != os.Geteuid() {
+		return errOtherUser
+	}
+	return nil
+}
+
+type checkKey struct{}
+
+// Guard returns a handler for server that answers 403 to the connections that
+// [Check] refuses. It sets server.ConnContext, to check each connection once.
+func Guard(server *http.Server, next http.Handler) http.Handler {
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		// Checking here would hold up the loop that accepts connections.
+		return context.WithValue(ctx, checkKey{}, sync.OnceValue(func() error { return Check(conn) }))
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := r.Context().Value(checkKey{}).(func() error)(); err != nil {
+			w.Header().Set("Connection", "close")
+			http.Error(w, err.Error(), http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

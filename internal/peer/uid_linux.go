@@ -1,0 +1,44 @@
+package peer
+
+import (
+	"errors"
+	"io/fs"
+	"net"
+
+	"github.com/prometheus/procfs"
+)
+
+// Supported reports whether this system can tell whose a connection is.
+const Supported = true
+
+// tableReads allows for a read that skips a row, as it may while other sockets close.
+const tableReads = 3
+
+// clientUID finds the other end of conn in the kernel's socket tables.
+func clientUID(conn net.Conn) (int, error) {
+	client, server := conn.RemoteAddr().(*net.TCPAddr), conn.LocalAddr().(*net.TCPAddr)
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0, err
+	}
+	for range tableReads {
+		// An IPv6 socket can connect to an IPv4 address, as Java's do.
+		for _, table := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} { //nolint:staticcheck // its successor, netlink, needs a kernel module
+			sockets, err := table()
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return 0, err
+			}
+			for _, s := range sockets {
+				// A socket that its process has closed has no inode, and may be listed as root's.
+				if s.Inode != 0 && isAt(client, s.LocalAddr, s.LocalPort) && isAt(server, s.RemAddr, s.RemPort) {
+					return int(s.UID), nil
+				}
+			}
+		}
+	}
+	return 0, errors.New("its socket is not in /proc/net")
+}
+
+func isAt(addr *net.TCPAddr, ip net.IP, port uint64) bool {
+	return uint64(addr.Port) == port && addr.IP.Equal(ip)
+}

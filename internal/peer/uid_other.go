@@ -1,0 +1,13 @@
+//go:build !linux
+
+package peer
+
+import (
+	"errors"
+	"net"
+)
+
+// Supported reports whether this system can tell whose a connection is.
+const Supported = false
+
+func clientUID(net.Conn) (int, error) { return 0, errors.ErrUnsupported }
