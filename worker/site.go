@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/llmretry/llmretry/console"
+	"github.com/llmretry/llmretry/internal/peer"
 )
 
 // ErrNeedsToken means that Listen is not on loopback, and there is no Token.
@@ -71,12 +72,16 @@ func resolve(listen string) (host string, address *net.TCPAddr, err error) {
 }
 
 func (s *site) serve(w *Worker, options Options) {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", s.health)
-	mux.Handle("/", console.New(console.Options{
+	pages := console.New(console.Options{
 		Plugin: w.plugin, Client: w.client, Namespace: options.Temporal.Namespace, DataConverter: options.Temporal.DataConverter,
 		WebUI: options.WebUI, Token: options.Token, Hosts: s.hosts, Metrics: s.metrics.page, Logger: options.Logger,
-	}))
+	})
+	if strings.TrimSpace(options.Token) == "" && !options.Share {
+		pages = peer.Guard(&s.server, pages)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", s.health)
+	mux.Handle("/", pages)
 	s.server.Handler = mux
 	s.server.ReadTimeout, s.server.IdleTimeout = 30*time.Second, 2*time.Minute
 	s.server.ErrorLog = slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn)

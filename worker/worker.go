@@ -43,6 +43,10 @@ type Options struct {
 	Listen string
 	// Token guards the console and /metrics. Any address but loopback needs one.
 	Token string
+	// Share lets every user of this machine use the console and /metrics when
+	// there is no Token. Otherwise only this process's user and root may, on
+	// Linux. Other systems cannot tell users apart, and admit them all.
+	Share bool
 	// Hosts are the names by which the console is reached, besides localhost,
 	// this machine's name and the one in Listen.
 	Hosts []string

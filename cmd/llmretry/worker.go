@@ -12,6 +12,7 @@ import (
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
+	"github.com/llmretry/llmretry/internal/peer"
 	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/worker"
 )
@@ -34,6 +35,7 @@ The first signal lets requests in flight finish. The second stops at once.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Listen, "listen", "", "serve the console, /metrics and /healthz on this `address`; off loopback it needs "+tokenVariable)
+	flags.BoolVar(&options.Share, "share", false, "let every user of this machine use the console and /metrics without a token")
 	flags.StringVar(&options.TaskQueue, "task-queue", starter.DefaultTaskQueue, "the task `queue` to poll")
 	flags.StringVar(&options.WebUI, "web-ui", "", "the `URL` of Temporal's Web UI, for the console's links")
 	flags.StringSliceVar(&options.Hosts, "host", nil, "another host `name` by which the console is reached")
@@ -43,6 +45,9 @@ The first signal lets requests in flight finish. The second stops at once.`,
 
 func (a *app) work(ctx context.Context, options worker.Options) (err error) {
 	options.Plugin, options.Token, options.Logger = a.files.Plugin(), consoleToken(), a.serviceLog()
+	if options.Listen != "" && options.Token == "" && !options.Share && !peer.Supported {
+		return fmt.Errorf("on this system only a token keeps other users out of the console: set %s, or admit them with --share", tokenVariable)
+	}
 	plugin, err := llmretry.New(options.Plugin)
 	if err != nil {
 		return err
