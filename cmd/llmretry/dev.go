@@ -7,6 +7,7 @@ import (
 
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/dev"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/internal/peer"
 )
 
 func (a *app) devCommand() *cobra.Command {
@@ -24,7 +25,10 @@ func (a *app) devCommand() *cobra.Command {
 		Use:   "dev",
 		Short: "Run a Temporal server, its Web UI, a worker and the console, on loopback",
 		Long: `Run a Temporal server, its Web UI, a worker and the console on loopback, until
-interrupted. A default port that is taken is replaced by a free one.`,
+interrupted. A default port that is taken is replaced by a free one.
+
+On Linux only you and root can connect, unless --share is given. Other systems
+cannot tell users apart, so there every user of the machine can.`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			for _, p := range ports {
@@ -36,6 +40,7 @@ interrupted. A default port that is taken is replaced by a free one.`,
 	for _, p := range ports {
 		cmd.Flags().Uint16Var(&p.port.Number, p.flag, p.usual, "the `port` of "+p.of+"; 0 is a free one")
 	}
+	cmd.Flags().BoolVar(&options.Share, "share", false, "let every user of this machine read, start and steer calls")
 	a.fileFlags(cmd)
 	return cmd
 }
@@ -49,6 +54,9 @@ func (a *app) dev(ctx context.Context, options dev.Options) error {
 	defer stack.Close()
 	if err := stack.Worker.Plugin().Ready(); err != nil {
 		a.errOut.Linef(screen.Yellow, "Warning: %v. Its calls will fail with AUTH.", err)
+	}
+	if !options.Share && !peer.Supported {
+		a.errOut.Linef(screen.Yellow, "Warning: on this system, other users of the machine can connect to these ports.")
 	}
 	a.out.Table("", [][]string{
 		{"Temporal", stack.Address},

@@ -1,9 +1,8 @@
 package embedded
 
 import (
-	"bufio"
 	"context"
-	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -12,7 +11,10 @@ import (
 	"strings"
 )
 
-var errNoServer = errors.New("no process is running the server")
+var (
+	errNoServer  = errors.New("no process is running the server")
+	errOldServer = errors.New("an older llmretry is running the server, which is open to other users: stop that command and try again")
+)
 
 // dataDir is the directory through which processes find their shared server.
 type dataDir string
@@ -25,12 +27,18 @@ func openDataDir(path string) (dataDir, error) {
 	if err != nil {
 		return "", fmt.Errorf("create the data directory: %w", err)
 	}
-	return dataDir(path), nil
+	d := dataDir(path)
+	if err := restrictAccess(path, d.files()); err != nil {
+		return "", fmt.Errorf("cannot make the data directory %s private: %w", path, err)
+	}
+	return d, nil
 }
 
 func (d dataDir) file(name string) string { return filepath.Join(string(d), name) }
 func (d dataDir) database() string        { return d.file("temporal.db") }
-func (d dataDir) addressFile() string     { return d.file("server.addr") }
+
+// addressFile holds the server's address on one line, and then its credential.
+func (d dataDir) addressFile() string { return d.file("server.addr") }
 
 // serving is lit while the address file is whole and its port is the server's.
 func (d dataDir) serving() beacon { return beacon(d.file("server.lock")) }
@@ -38,59 +46,53 @@ func (d dataDir) serving() beacon { return beacon(d.file("server.lock")) }
 // announced is lit while `llmretry dev` runs.
 func (d dataDir) announced() beacon { return beacon(d.file("dev.lock")) }
 
-// publish tells other processes where the server is, until withdraw is called.
-// Only the holder of the database's lock may call it.
-func (d dataDir) publish(ctx context.Context, addr string) (withdraw func(), err error) {
-	// The random part tells two servers apart that had the same port.
-	record := addr + " " + rand.Text() + "\n"
-	if err := os.WriteFile(d.addressFile(), []byte(record), ownerOnly); err != nil {
+// files lists all that this package and SQLite may create in the directory.
+func (d dataDir) files() []string {
+	db := d.database()
+	return []string{
+		db, db + "-wal", db + "-shm", db + "-journal", db + ".lock",
+		d.addressFile(), string(d.serving()), string(d.announced()),
+	}
+}
+
+// publish tells other processes how to reach the server, until withdraw is
+// called. Only the holder of the database's lock may call it.
+func (d dataDir) publish(ctx context.Context, addr string, credential []byte) (withdraw func(), err error) {
+	// Someone may have opened the old file while its mode was loose. It may be
+	// missing, or on Windows in use, and then the write will do.
+	_ = os.Remove(d.addressFile())
+	if err := os.WriteFile(d.addressFile(), append([]byte(addr+"\n"), credential...), ownerOnly); err != nil {
 		return nil, err
 	}
 	return d.serving().light(ctx)
 }
 
-// dial connects to the published server and to nothing else. A dead server's
-// port may belong to anyone, so its record must be live both before the
-// connection is made and after.
-func (d dataDir) dial(ctx context.Context) (net.Conn, error) {
-	record, err := os.ReadFile(d.addressFile())
-	if err != nil || !d.isLive(string(record)) {
-		return nil, errNoServer
+// published returns the address and credential of the running server.
+func (d dataDir) published() (addr string, credential []byte, err error) {
+	if !d.serving().lit() {
+		return "", nil, errNoServer
 	}
-	addr, _, _ := strings.Cut(string(record), " ")
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	record, err := os.ReadFile(d.addressFile())
+	if err != nil {
+		return "", nil, err
+	}
+	addr, rest, _ := strings.Cut(string(record), "\n")
+	if strings.Contains(addr, " ") { // versions without TLS wrote a random word after the address
+		return "", nil, errOldServer
+	}
+	return addr, []byte(rest), nil
+}
+
+// dial connects to the published server. Whoever has the port of one that has
+// just died fails the handshake.
+func (d dataDir) dial(ctx context.Context) (net.Conn, error) {
+	addr, credential, err := d.published()
 	if err != nil {
 		return nil, err
 	}
-	greeted, err := awaitGreeting(ctx, conn)
-	if err != nil || !d.isLive(string(record)) {
-		_ = conn.Close()
-		return nil, errNoServer
+	config, err := mutualTLS(credential)
+	if err != nil {
+		return nil, err
 	}
-	return greeted, nil
+	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", addr)
 }
-
-func (d dataDir) isLive(record string) bool {
-	if !d.serving().lit() {
-		return false
-	}
-	current, err := os.ReadFile(d.addressFile())
-	return err == nil && string(current) == record
-}
-
-// awaitGreeting waits for the settings that a gRPC server sends unasked. A dying
-// process still accepts connections for a moment, and a client that was handed
-// one of those would back off for a second.
-func awaitGreeting(ctx context.Context, conn net.Conn) (net.Conn, error) {
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	reader := bufio.NewReader(conn)
-	_, err := reader.Peek(1)
-	return bufferedConn{conn, reader}, err
-}
-
-type bufferedConn struct {
-	net.Conn
-	reader *bufio.Reader
-}
-
-func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }

@@ -40,6 +40,14 @@ func join(tb testing.TB, dir string, opts Options) *Shared {
 	return shared
 }
 
+func startRelay(tb testing.TB, shared *Shared, port int) *Relay {
+	tb.Helper()
+	relay, err := shared.StartRelay(port, false)
+	require.NoError(tb, err)
+	tb.Cleanup(relay.Close)
+	return relay
+}
+
 func connect(tb testing.TB, opts client.Options) client.Client {
 	tb.Helper()
 	opts.Logger = log.NewStructuredLogger(Options{}.logger())

@@ -41,12 +41,17 @@ func runChild(dir string, args []string) error {
 		}
 		defer release()
 	}
-	ui, err := StartUI(shared.Addr(), 0) // only to show that it prints nothing
+	relay, err := shared.StartRelay(0, false)
+	if err != nil {
+		return err
+	}
+	defer relay.Close()
+	ui, err := relay.StartUI(0) // only to show that it prints nothing
 	if err != nil {
 		return err
 	}
 	defer ui.Close()
-	fmt.Println(shared.Addr())
+	fmt.Println(relay.Addr())
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	return shared.Close()
 }

@@ -18,7 +18,7 @@ const (
 )
 
 func (s *Server) clientOptions() client.Options {
-	return client.Options{HostPort: s.addr, Namespace: namespace}
+	return client.Options{HostPort: s.addr, Namespace: namespace, ConnectionOptions: client.ConnectionOptions{TLS: s.tls}}
 }
 
 // awaitReady returns once requests reach the history and matching services.

@@ -5,9 +5,51 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/llmretry/llmretry/internal/peer"
 )
 
-type dialFunc func(context.Context) (net.Conn, error)
+// refusalTime is how long a refused client may keep its connection.
+const refusalTime = 10 * time.Second
+
+// Relay is a loopback port for clients that have no credential, such as the
+// Temporal CLI. It leads to the server whichever process runs that.
+type Relay struct {
+	addr  string
+	share bool
+	dial  func(context.Context) (net.Conn, error)
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// StartRelay listens on port, or on a free one if that is zero or taken. Unless
+// share is set, it admits only those whom [peer.Check] does.
+func (s *Shared) StartRelay(port int, share bool) (*Relay, error) {
+	listener, err := listenPreferring(port)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Relay{addr: listener.Addr().String(), share: share, dial: s.dial, stop: stop}
+	r.running.Go(func() { r.accept(ctx, listener) })
+	return r, nil
+}
+
+// Addr returns the host and port that clients connect to.
+func (r *Relay) Addr() string { return r.addr }
+
+// Close closes the port and its connections.
+func (r *Relay) Close() {
+	r.stop()
+	r.running.Wait()
+}
 
 // listenPreferring listens on port, or on a free one if that is not to be had.
 func listenPreferring(port int) (net.Listener, error) {
@@ -17,33 +59,29 @@ func listenPreferring(port int) (net.Listener, error) {
 	return net.Listen("tcp", loopbackAddr(0))
 }
 
-// relay joins each connection that the listener accepts to one from dial, until
-// ctx ends. It gives a fixed address to a server that moves between processes.
-func relay(ctx context.Context, listener net.Listener, dial dialFunc) {
+func (r *Relay) accept(ctx context.Context, listener net.Listener) {
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	var connections sync.WaitGroup
-	defer connections.Wait()
 	for {
 		conn, err := listener.Accept()
 		if err == nil {
-			connections.Go(func() { forward(ctx, conn, dial) })
+			r.running.Go(func() { r.forward(ctx, conn) })
 		} else if !pause(ctx, pollInterval) { // out of descriptors, or closed
 			return
 		}
 	}
 }
 
-func forward(ctx context.Context, client net.Conn, dial dialFunc) {
+func (r *Relay) forward(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	server, err := dial(ctx)
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	server, err := r.serverFor(ctx, client)
 	if err != nil {
 		return
 	}
 	defer server.Close()
 
 	// When either side ends, for whatever reason, the other is closed.
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
 	pipe := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from)
 		hangUp()
@@ -51,4 +89,28 @@ func forward(ctx context.Context, client net.Conn, dial dialFunc) {
 	go pipe(server, client)
 	go pipe(client, server)
 	<-ctx.Done()
+}
+
+func (r *Relay) serverFor(ctx context.Context, client net.Conn) (net.Conn, error) {
+	if !r.share {
+		if reason := peer.Check(client); reason != nil {
+			return dialRefusal(ctx, reason)
+		}
+	}
+	return r.dial(ctx)
+}
+
+// dialRefusal connects to a gRPC server in memory that fails every request, so
+// that a refused client can say why. It stops with ctx, or after refusalTime.
+func dialRefusal(ctx context.Context, reason error) (net.Conn, error) {
+	server := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
+		return status.Error(codes.PermissionDenied, reason.Error())
+	}))
+	listener := bufconn.Listen(4 << 10)
+	go func() { _ = server.Serve(listener) }() // returns at Stop
+	go func() {
+		pause(ctx, refusalTime)
+		server.Stop()
+	}()
+	return listener.DialContext(ctx)
 }

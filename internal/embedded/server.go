@@ -1,12 +1,14 @@
 // Package embedded runs the real Temporal server and its Web UI inside this
 // process, on loopback, with SQLite for storage.
 //
-// [Start] gives a server of one's own. [Join] gives the one server that all the
-// processes using a data directory share.
+// [Join] gives the one server that all the processes using a data directory
+// share, and that only they can reach. [Start] gives tests and benchmarks a
+// server of their own.
 package embedded
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -57,24 +59,30 @@ func (o Options) logger() *slog.Logger {
 // Server is a running Temporal server.
 type Server struct {
 	addr  string
+	tls   *tls.Config // nil for a server that is open to all
 	close func() error
 }
 
 // Start runs a server and returns once its namespace "default" takes
 // workflows. The context bounds only the start. One file serves one server at a
-// time; use [Join] to share it.
+// time. Any user of the machine can connect: use [Join] for real prompts.
 func Start(ctx context.Context, opts Options) (*Server, error) {
+	return startWithTLS(ctx, opts, nil)
+}
+
+// startWithTLS applies secure to every port of the server, unless it is nil.
+func startWithTLS(ctx context.Context, opts Options, secure *tls.Config) (*Server, error) {
 	store, err := openStore(ctx, opts.File)
 	if err != nil {
 		return nil, err
 	}
 	requests, abortRequests := context.WithCancel(context.Background())
-	services, addr, err := startServices(store, opts, abortWhenDone(requests))
+	services, addr, err := startServices(store, opts, secure, abortWhenDone(requests))
 	if err != nil {
 		abortRequests()
 		return nil, errors.Join(fmt.Errorf("start the Temporal server: %w", err), store.close())
 	}
-	server := &Server{addr: addr, close: sync.OnceValue(func() error {
+	server := &Server{addr: addr, tls: secure, close: sync.OnceValue(func() error {
 		time.AfterFunc(drainTime, abortRequests)
 		return errors.Join(services.Stop(), store.close())
 	})}
@@ -90,7 +98,7 @@ func (s *Server) Addr() string { return s.addr }
 // Close stops the server and frees its file. It may be called more than once.
 func (s *Server) Close() error { return s.close() }
 
-func startServices(store *store, opts Options, interceptor grpc.UnaryServerInterceptor) (_ temporal.Server, addr string, err error) {
+func startServices(store *store, opts Options, secure *tls.Config, interceptor grpc.UnaryServerInterceptor) (_ temporal.Server, addr string, err error) {
 	// Temporal reports some faults, a taken port among them, by a fatal log.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -106,6 +114,7 @@ func startServices(store *store, opts Options, interceptor grpc.UnaryServerInter
 		temporal.WithDynamicConfigClient(dynamicConfig(opts)),
 		temporal.ForServices(ports.services()),
 		temporal.WithStaticHosts(ports.hosts()),
+		temporal.WithTLSConfigFactory(tlsProvider{secure}),
 		temporal.WithLogger(serverLogger{opts.logger()}),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),

@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -25,9 +26,11 @@ const (
 // that has the database's lock runs the server; the others use it, and stand by
 // to take over.
 type Shared struct {
-	dir    dataDir
-	addr   string
-	server Options // for the server, should this process come to run it
+	dir dataDir
+	// These are for the server, should this process come to run it.
+	server     Options
+	credential []byte
+	tls        *tls.Config
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -40,22 +43,25 @@ type Shared struct {
 // Join returns once the server of the data directory dir answers, and starts it
 // if no other process has. The context bounds only the joining.
 //
-// Options.File is ignored. Options.Port is the preferred port of [Shared.Addr];
-// if it is taken, a free one is used.
+// The server admits only those who can read its credential in dir; see
+// [Shared.StartRelay] for other clients. Options.File and Options.Port are ignored.
 func Join(ctx context.Context, dir string, opts Options) (*Shared, error) {
 	data, err := openDataDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := listenPreferring(opts.Port)
+	credential, err := newCredential()
+	if err != nil {
+		return nil, err
+	}
+	secure, err := mutualTLS(credential)
 	if err != nil {
 		return nil, err
 	}
 	opts.File, opts.Port = data.database(), 0
 	running, stop := context.WithCancel(context.Background())
-	s := &Shared{dir: data, addr: listener.Addr().String(), server: opts, stop: stop}
+	s := &Shared{dir: data, server: opts, credential: credential, tls: secure, stop: stop}
 	s.close = sync.OnceValue(s.leave)
-	s.background.Go(func() { relay(running, listener, s.dial) })
 
 	if err := s.findOrStart(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -70,15 +76,11 @@ func Join(ctx context.Context, dir string, opts Options) (*Shared, error) {
 	return s, nil
 }
 
-// Addr returns an address of this process that leads to the server, whichever
-// process runs it. It stays the same until Close.
-func (s *Shared) Addr() string { return s.addr }
-
 // ClientOptions returns options for a client that goes straight to the server
 // and follows it promptly through a takeover. It logs to Options.Logger.
 func (s *Shared) ClientOptions() client.Options {
 	return client.Options{
-		HostPort:  s.addr,
+		HostPort:  "passthrough:///embedded", // only a name: the dialer finds the server, and adds TLS
 		Namespace: namespace,
 		Logger:    log.NewStructuredLogger(s.server.logger()),
 		ConnectionOptions: client.ConnectionOptions{
@@ -115,8 +117,11 @@ func (s *Shared) findOrStart(ctx context.Context) error {
 		if err := s.takeOver(ctx); !errors.Is(err, errInUse) {
 			return err
 		}
-		if s.dir.serving().lit() {
+		switch _, _, err := s.dir.published(); {
+		case err == nil:
 			return nil
+		case errors.Is(err, errOldServer):
+			return fmt.Errorf("cannot use %s: %w", s.dir, err)
 		}
 		if !pause(waiting, pollInterval) {
 			return s.unanswered(ctx, waiting.Err())
@@ -141,11 +146,11 @@ func (s *Shared) standBy(ctx context.Context) {
 
 // takeOver starts the server in this process, or fails with errInUse.
 func (s *Shared) takeOver(ctx context.Context) error {
-	server, err := Start(ctx, s.server)
+	server, err := startWithTLS(ctx, s.server, s.tls)
 	if err != nil {
 		return err
 	}
-	withdraw, err := s.dir.publish(ctx, server.Addr())
+	withdraw, err := s.dir.publish(ctx, server.Addr(), s.credential)
 	if err != nil {
 		return errors.Join(fmt.Errorf("publish the server's address: %w", err), server.Close())
 	}
@@ -163,7 +168,7 @@ func (s *Shared) dial(ctx context.Context) (net.Conn, error) {
 	defer cancel()
 	for {
 		conn, err := s.dir.dial(ctx)
-		if err == nil || !pause(ctx, pollInterval) {
+		if err == nil || errors.Is(err, errOldServer) || !pause(ctx, pollInterval) {
 			return conn, err
 		}
 	}

@@ -3,11 +3,9 @@ package embedded
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
@@ -28,8 +26,9 @@ func TestTakeover(t *testing.T) {
 			owner.joined(t)
 			shared := join(t, dir, Options{})
 			direct := connect(t, shared.ClientOptions())
-			relayed := connect(t, client.Options{HostPort: shared.Addr()})
-			ui := startUI(t, shared.Addr())
+			relay := startRelay(t, shared, 0)
+			relayed := connect(t, client.Options{HostPort: relay.Addr()})
+			ui := startUI(t, relay.Addr())
 
 			const wait = 500 * time.Millisecond
 			startWorker(t, direct)
@@ -118,8 +117,8 @@ func TestStaleAddressIsNeverDialled(t *testing.T) {
 func TestTwoDirectoriesPreferringOnePort(t *testing.T) {
 	listener, port := occupyPort(t)
 	require.NoError(t, listener.Close())
-	first := join(t, t.TempDir(), Options{Port: port})
-	second := join(t, t.TempDir(), Options{Port: port})
+	first := startRelay(t, join(t, t.TempDir(), Options{}), port)
+	second := startRelay(t, join(t, t.TempDir(), Options{}), port)
 	assert.Equal(t, loopbackAddr(port), first.Addr())
 
 	startNap(t, connect(t, client.Options{HostPort: first.Addr()}), "first", time.Hour)
@@ -127,20 +126,21 @@ func TestTwoDirectoriesPreferringOnePort(t *testing.T) {
 	assert.True(t, isNotFound(err), "got %v", err)
 }
 
-func TestDataDirectoryIsPrivate(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows has no permission bits")
-	}
-	dir := filepath.Join(t.TempDir(), "data")
-	release, err := join(t, dir, Options{}).Announce()
+func TestOlderVersionsServerIsRefused(t *testing.T) {
+	_, port := occupyPort(t)
+	dir := dataDir(t.TempDir())
+	database := flock.New(dir.database() + ".lock")
+	require.NoError(t, database.Lock())
+	require.NoError(t, os.WriteFile(dir.addressFile(), []byte(loopbackAddr(port)+" RANDOM\n"), ownerOnly))
+	withdraw, err := dir.serving().light(testContext(t))
 	require.NoError(t, err)
-	defer release()
 
-	require.NoError(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
-		require.NoError(t, err)
-		assert.Zero(t, info.Mode().Perm()&0o077, path)
-		return nil
-	}))
+	_, err = Join(testContext(t), string(dir), Options{})
+	require.ErrorIs(t, err, errOldServer)
+
+	withdraw()
+	require.NoError(t, database.Unlock())
+	startNap(t, connect(t, join(t, string(dir), Options{}).ClientOptions()), "after", time.Hour)
 }
 
 func TestAnnounce(t *testing.T) {

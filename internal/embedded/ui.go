@@ -17,6 +17,8 @@ import (
 	"github.com/temporalio/ui-server/v2/server/config"
 	"github.com/temporalio/ui-server/v2/server/route"
 	"github.com/temporalio/ui-server/v2/ui"
+
+	"github.com/llmretry/llmretry/internal/peer"
 )
 
 // UI is a running Temporal Web UI.
@@ -26,8 +28,13 @@ type UI struct {
 }
 
 // StartUI serves the Web UI for the server at serverAddr on a loopback port,
-// a free one if port is zero. Given [Shared.Addr], it outlives takeovers.
-func StartUI(serverAddr string, port int) (*UI, error) {
+// a free one if port is zero. It admits only those whom [peer.Check] does.
+func StartUI(serverAddr string, port int) (*UI, error) { return serveUI(serverAddr, port, false) }
+
+// StartUI serves the Web UI to the same users as the relay.
+func (r *Relay) StartUI(port int) (*UI, error) { return serveUI(r.addr, port, r.share) }
+
+func serveUI(serverAddr string, port int, share bool) (*UI, error) {
 	listener, err := net.Listen("tcp", loopbackAddr(port))
 	if err != nil {
 		return nil, fmt.Errorf("start the Web UI: %w", err)
@@ -41,6 +48,9 @@ func StartUI(serverAddr string, port int) (*UI, error) {
 		Handler:           localHostsOnly(http.NewCrossOriginProtection().Handler(routes)),
 		ReadHeaderTimeout: 10 * time.Second,
 		ErrorLog:          slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+	}
+	if !share {
+		server.Handler = peer.Guard(server, server.Handler)
 	}
 	go func() { _ = server.Serve(listener) }() // returns at Close
 	return &UI{url: "http://" + listener.Addr().String(), server: server}, nil

@@ -28,6 +28,8 @@ type Options struct {
 	Server, WebUI, Console Port
 	Token                  string
 	Logger                 *slog.Logger
+	// Share admits every user of the machine to the three ports.
+	Share bool
 }
 
 // Stack is a running server, Web UI, worker and console.
@@ -60,18 +62,24 @@ func (s *Stack) start(ctx context.Context, options Options) error {
 	if err = errors.Join(err, options.Server.settle(), options.WebUI.settle(), options.Console.settle()); err != nil {
 		return err
 	}
-	server, err := embedded.Join(ctx, dir, embedded.Options{Port: int(options.Server.Number)})
+	server, err := embedded.Join(ctx, dir, embedded.Options{})
 	if err != nil {
 		return err
 	}
-	s.Address, s.cleanups = server.Addr(), append(s.cleanups, func() { _ = server.Close() })
+	s.cleanups = append(s.cleanups, func() { _ = server.Close() })
 	release, err := server.Announce()
 	if err != nil {
 		return err
 	}
 	s.cleanups = append(s.cleanups, release)
 
-	ui, err := embedded.StartUI(s.Address, int(options.WebUI.Number))
+	relay, err := server.StartRelay(int(options.Server.Number), options.Share)
+	if err != nil {
+		return err
+	}
+	s.Address, s.cleanups = relay.Addr(), append(s.cleanups, relay.Close)
+
+	ui, err := relay.StartUI(int(options.WebUI.Number))
 	if err != nil {
 		return err
 	}
@@ -79,7 +87,7 @@ func (s *Stack) start(ctx context.Context, options Options) error {
 
 	s.Worker, err = worker.Start(ctx, worker.Options{
 		Plugin: options.Files.Plugin(), Temporal: backend.ForAnyID(server.ClientOptions()),
-		Listen: options.Console.address(), Token: options.Token, WebUI: s.WebUI, Logger: options.Logger,
+		Listen: options.Console.address(), Token: options.Token, Share: options.Share, WebUI: s.WebUI, Logger: options.Logger,
 	})
 	if err == nil {
 		s.cleanups = append(s.cleanups, s.Worker.Stop)
