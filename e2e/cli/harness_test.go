@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -72,6 +73,8 @@ type user struct {
 	home     string
 	env      []string
 	provider *llmtest.Provider
+	// attributes, if set, run the commands under another account.
+	attributes *syscall.SysProcAttr
 }
 
 func newUser(t *testing.T, steps ...llmtest.Step) *user {
@@ -106,6 +109,7 @@ func (u *user) requests() int { return len(u.provider.Requests()) }
 func (u *user) command(args ...string) *process {
 	p := &process{t: u.t, cmd: exec.Command(binary, args...), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = u.home, u.env, &p.stdout, &p.stderr
+	p.cmd.SysProcAttr = u.attributes
 	return p
 }
 
