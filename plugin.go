@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,18 +22,17 @@ import (
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/config"
+	"github.com/llmretry/llmretry/internal/host"
+	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/policy"
 )
-
-// ErrConfigChanged is how [Plugin.SavePolicy] refuses to overwrite someone else's change.
-var ErrConfigChanged = config.ErrChanged
 
 // Options configure a [Plugin]. The zero value has the default policy, and one
 // provider from OPENAI_BASE_URL and OPENAI_API_KEY.
 type Options struct {
 	// ConfigFile is a YAML file that is laid over the fields below. A change to
-	// it applies from the next call on; a broken one keeps the last good config.
+	// it applies without a restart; a broken one keeps the last good config.
 	ConfigFile string
 	// ConfigFileOptional lets the file be missing until it first appears.
 	ConfigFileOptional bool
@@ -60,17 +58,18 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Plugin adds llmretry's workflows and activities to workers, replayers and the
-// SDK's test environment. It is safe for concurrent use, by several of each.
+// Plugin adds llmretry's workflows and activities to workers and replayers. It is
+// safe for concurrent use, by several of each. For tests, see package llmtest.
 type Plugin struct {
 	worker.PluginBase
-	options Options
-	source  *config.Source
-	cache   *transcript.Cache
+	hostHandle
+	stopTimeout time.Duration
 
 	mu      sync.Mutex
-	workers map[string]*member
+	workers map[string]*workerState
 }
+
+type hostHandle = host.Handle
 
 // New returns a plugin, or an error that names what is wrong with the options
 // or the config file. A missing key is not an error here; see [Plugin.Ready].
@@ -78,20 +77,33 @@ func New(options Options) (*Plugin, error) {
 	if options.CacheBytes < 0 || options.StopTimeout < 0 {
 		return nil, errors.New("CacheBytes and StopTimeout cannot be negative")
 	}
-	base := config.File{Policy: policy.Default(), Providers: options.Providers, Pacing: options.Pacing, Rules: options.Rules}
-	if options.Policy != nil {
-		base.Policy = options.Policy.Clone()
-	}
-	source, err := config.Open(options.ConfigFile, options.ConfigFileOptional, base, cmp.Or(options.Logger, slog.Default()))
+	source, err := config.Open(options.ConfigFile, options.ConfigFileOptional, options.asFile(), provider.NewSet, cmp.Or(options.Logger, slog.Default()))
 	if err != nil {
 		return nil, err
 	}
-	return &Plugin{
-		options: options,
-		source:  source,
-		cache:   transcript.NewCache(cmp.Or(options.CacheBytes, 64<<20)),
-		workers: map[string]*member{},
-	}, nil
+	h := &host.Host{Config: source, Cache: transcript.NewCache(cmp.Or(options.CacheBytes, 64<<20))}
+	if sink := options.Sink; sink != nil {
+		h.Sink = func(token provider.Token) { sink(activities.Token(token)) }
+	}
+	return &Plugin{hostHandle: host.NewHandle(h), stopTimeout: options.StopTimeout, workers: map[string]*workerState{}}, nil
+}
+
+// asFile returns the options that a config file can also set.
+func (o Options) asFile() config.File {
+	file := config.File{Policy: policy.Default(), Pacing: config.Pacing{Disabled: o.Pacing.Disabled}, Rules: o.Rules}
+	if o.Policy != nil {
+		file.Policy = o.Policy.Clone()
+	}
+	for _, p := range o.Providers {
+		file.Providers = append(file.Providers, config.Provider{
+			Name: cmp.Or(p.Name, config.DefaultProvider), BaseURL: p.BaseURL, APIKey: string(p.APIKey), APIKeyEnv: p.APIKeyEnv,
+			Headers: p.Headers, Azure: (*config.Azure)(p.Azure), Transport: p.Transport,
+		})
+	}
+	for _, limit := range o.Pacing.Limits {
+		file.Pacing.Limits = append(file.Pacing.Limits, config.Limit(limit))
+	}
+	return file
 }
 
 // MustNew is [New] for a program that cannot go on without the plugin.
@@ -104,45 +116,13 @@ func MustNew(options Options) *Plugin {
 }
 
 // Policy returns a copy of the policy that the next call will record.
-func (p *Plugin) Policy() policy.Policy { return p.source.Current().Policy.Clone() }
+func (p *Plugin) Policy() policy.Policy { return host.Of(p).Config.Latest().Policy.Clone() }
 
 // SetPolicy applies from the next call on, until the config file next changes.
-func (p *Plugin) SetPolicy(next policy.Policy) error { return p.source.SetPolicy(next) }
-
-// VersionedPolicy is [Plugin.Policy] with a version for [Plugin.SavePolicy].
-func (p *Plugin) VersionedPolicy() (current policy.Policy, version string) {
-	return p.source.Versioned()
-}
-
-// SavePolicy writes the keys that differ to the config file, atomically, and
-// returns the new version. Without a file it is [Plugin.SetPolicy]. It refuses if
-// the file is broken or read-only, or if version is neither empty nor current.
-func (p *Plugin) SavePolicy(next policy.Policy, version string) (string, error) {
-	return p.source.Save(next, version)
-}
-
-// ConfigFile returns the path of the config file, or "" if there is none.
-func (p *Plugin) ConfigFile() string { return p.options.ConfigFile }
-
-// Settings returns the current providers and classifier.
-func (p *Plugin) Settings() *activities.Settings { return p.source.Current().Settings }
+func (p *Plugin) SetPolicy(next policy.Policy) error { return host.Of(p).Config.SetPolicy(next) }
 
 // Ready returns an error if a provider lacks its key. Calls to it fail with AUTH.
-func (p *Plugin) Ready() error { return p.Settings().Ready() }
+func (p *Plugin) Ready() error { return host.Of(p).Config.Latest().Providers.Ready() }
 
 // ConfigError returns why the config file, as it is now, is not in force.
-func (p *Plugin) ConfigError() error { return p.source.Problem() }
-
-// Gates describes the gates of this plugin's workers.
-func (p *Plugin) Gates() []activities.GateState {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	gates := []activities.GateState{}
-	for _, m := range p.workers {
-		gates = append(gates, m.runner.Gates()...)
-	}
-	slices.SortFunc(gates, func(a, b activities.GateState) int {
-		return cmp.Or(cmp.Compare(a.Provider, b.Provider), cmp.Compare(a.Model, b.Model))
-	})
-	return gates
-}
+func (p *Plugin) ConfigError() error { return host.Of(p).Config.Latest().Problem }

@@ -3,155 +3,190 @@ package activities
 import (
 	"context"
 	"errors"
-	"net/http"
+	"math/rand/v2"
 	"time"
 
-	"github.com/tidwall/sjson"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
-	"github.com/llmretry/llmretry/internal/gate"
+	"github.com/llmretry/llmretry/internal/attempts"
+	"github.com/llmretry/llmretry/internal/provider"
+	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
-// bytesPerToken is rough on purpose: the gate corrects it from real usage.
-const bytesPerToken = 4
+// minServerRetry is about how long the server takes to retry an activity, however
+// soon it is told to. A shorter stated wait is served without leaving the activity.
+const minServerRetry = time.Second
 
-// llmretryCall is the activity that talks to providers.
-func (r *Runner) llmretryCall(ctx context.Context, call wire.Call) (wire.Outcome, error) {
-	return r.execute(ctx, call, func(ctx context.Context, e *execution) result {
-		to, failure := e.endpoint()
-		if failure != nil {
-			return result{failure: failure}
-		}
-		body, deferral := e.body(ctx, to.modelField(call.API, call.Target.Model))
-		if deferral != nil {
-			return result{deferral: deferral}
-		}
-		if e.settings.pacing.Disabled || e.simulated() { // a gate keeps real time, and tests skip it
-			return e.ask(ctx, to, body, func() {})
-		}
-
-		pass, deferral := e.enterGate(ctx, body)
-		if deferral != nil {
-			return result{deferral: deferral}
-		}
-		res := e.ask(ctx, to, body, pass.Answered)
-		pass.Done(e.gateOutcome(ctx, res))
-		e.metrics(ctx).Gauge("llmretry_gate_rate").Update(pass.Rate())
-		return res
-	})
+// llmretryCall is the activity that sends a call's request to one target.
+func (r *runner) llmretryCall(ctx context.Context, call wire.Call) (wire.Result, error) {
+	return r.execute(ctx, call, (*execution).callProvider)
 }
 
-// endpoint returns the call's provider, if the worker can send to it.
-func (e *execution) endpoint() (*endpoint, *classify.Failure) {
-	to, err := e.settings.endpoint(e.call.Target.Provider)
-	switch {
-	case err != nil && e.call.Via == "failover": // the call itself is sound, so its other targets still count
-		return nil, &classify.Failure{
-			Code: classify.NotFound, Message: err.Error(),
-			Rule: "unknown-provider", Reason: "The failover list names a provider that the worker lacks.",
-		}
-	case err != nil:
-		return nil, wire.Refused(classify.InvalidRequest, "%v", err)
-	case to.unready != nil:
-		return nil, &classify.Failure{
-			Code: classify.Auth, Message: to.unready.Error(),
-			Rule: "missing-key", Reason: "No request was sent, since the worker lacks a credential.",
-		}
+// attempt is how one attempt ended, or why none was made.
+type attempt struct {
+	provider.Response
+	took time.Duration
+	// deferral means that no request was sent.
+	deferral *wire.Deferral
+	// pending is a background response that has not ended.
+	pending *wire.Pending
+}
+
+func failedWith(f *classify.Failure) attempt { return attempt{Response: provider.Response{Failure: f}} }
+
+// callProvider makes one attempt: it loads the request, waits at the gate, and sends it.
+func (e *execution) callProvider(ctx context.Context) attempt {
+	to, failure := e.endpoint()
+	if failure != nil {
+		return failedWith(failure)
 	}
-	return to, nil
+	body, deferral := e.loadRequest(ctx, to.ModelField(e.call.API, e.call.Target.Model))
+	if deferral != nil {
+		return attempt{deferral: deferral}
+	}
+	return e.throughGate(ctx, body, func(onAccepted func()) attempt { return e.send(ctx, to, body, onAccepted) })
 }
 
-// ask sends the call's request once. answered is called once it is accepted.
-func (e *execution) ask(ctx context.Context, to *endpoint, body transcript.Body, answered func()) result {
+func (e *execution) send(ctx context.Context, to *provider.Endpoint, body transcript.Body, onAccepted func()) attempt {
+	req := e.request(ctx, provider.Streams(body.Head))
+	if req.Body, req.OnAccepted = body, onAccepted; e.attemptID() > 1 {
+		req.Tokens.Void()
+	}
+	var grace time.Duration
 	if e.call.API == answer.Responses && answer.InBackground(body.Head) {
-		var release context.CancelFunc
-		ctx, release = withGrace(ctx, submitGrace)
-		defer release()
+		grace = wire.SubmitGrace
 	}
-	req := request{route: createRoute(e.call.API), body: body, fields: body.Head, answered: answered}
-	tokens := e.newTokenStream(ctx)
-	if req.streamed() && tokens.from.Attempt > 1 {
-		tokens.void()
+	made := e.timed(ctx, grace, func(ctx context.Context) provider.Response { return to.Create(ctx, req) })
+	if made.PendingID != "" {
+		made.pending = newPending(made, e.call.Target, body.Head)
 	}
-	res := e.timed(ctx, func(ctx context.Context) result { return e.send(ctx, to, req, tokens) })
-	if res.PendingID != "" {
-		res.pending = newPending(res, e.call.Target, body.Head)
-	}
-	return res
+	return made
 }
 
-// body returns the request to send, with model as its model. Failing to get it is no fault of the
-// provider's, so that defers the call rather than spend a retry.
-func (e *execution) body(ctx context.Context, model string) (transcript.Body, *wire.Deferral) {
-	ctx, cancel := context.WithDeadline(ctx, e.began.Add(wire.Patience))
-	defer cancel()
-	loaded, err := e.runner.load(ctx, e.info.WorkflowExecution, e.call.Request, wire.PageRequest{Call: e.call.Number})
-	if err != nil {
-		return transcript.Body{}, &wire.Deferral{Wait: policy.Duration(time.Second), Unreadable: err.Error()}
+// run makes attempts until there is something to tell Temporal. That is usually
+// after the first, since the server waits between the activity's retries.
+func (e *execution) run(ctx context.Context, try func(*execution, context.Context) attempt) (wire.Result, error) {
+	if err := e.logLostAttempts(ctx); err != nil {
+		return wire.Result{}, err
 	}
-	body, err := transcript.NewBody(loaded.Data, func(head []byte) ([]byte, error) {
-		if !e.call.SwapModel && model == e.call.Target.Model {
-			return head, nil
+	for {
+		made := try(e, ctx)
+		switch cause := context.Cause(ctx); {
+		case made.Failure == nil && made.deferral == nil:
+			if made.pending == nil {
+				e.logSuccess(ctx, made)
+			}
+			return wire.Result{Body: made.Body, Pending: made.pending, Attempts: e.log()}, nil
+		case errors.Is(cause, errAbandoned):
+			return wire.Result{}, temporal.NewCanceledError()
+		case made.deferral != nil && errors.Is(cause, errPaused): // completing would undo the operator's pause
+			e.update(func(p *wire.Progress) { p.State = wire.Waiting })
+			return wire.Result{}, e.toError(failedWith(errPaused), stage.Step{})
+		case made.deferral != nil:
+			return e.deferred(*made.deferral, made.pending), nil
 		}
-		return sjson.SetBytes(head, "model", model)
-	})
-	if err != nil {
-		return transcript.Body{}, &wire.Deferral{Unreadable: err.Error()}
+
+		step := e.logFailure(ctx, e.nextRecord(made), made.Failure)
+		switch {
+		case step.Action == stage.Retry && e.call.Pending != nil: // a retry of this activity could only poll
+			return e.deferred(wire.Deferral{Wait: step.Wait}, made.pending), nil
+		case step.Action != stage.Retry || !e.canWaitHere(made.Failure.Wait, step.Wait.Std()):
+			return wire.Result{}, e.toError(made, step)
+		}
+		if e.waitHere(ctx, step.Wait.Std()); e.isStopping() {
+			return e.deferred(wire.Deferral{}, nil), nil
+		}
 	}
-	return body, nil
 }
 
-func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.Pass, *wire.Deferral) {
-	ctx, cancel := e.untilStop(ctx)
+// logLostAttempts logs the executions that died. The server has already waited
+// after each, so only a spent budget is left to act on.
+func (e *execution) logLostAttempts(ctx context.Context) error {
+	lost := attempts.Lost(e.snapshot(), e.info.Attempt, time.Now())
+	e.update(func(p *wire.Progress) { p.Execution = e.info.Attempt })
+	for _, record := range lost {
+		if step := e.logFailure(ctx, record, wire.Lost()); step.Action != stage.Retry {
+			return e.toError(failedWith(wire.Lost()), step)
+		}
+	}
+	e.update(func(p *wire.Progress) { p.State, p.Until, p.Due = wire.Running, time.Time{}, time.Time{} })
+	return nil
+}
+
+func (e *execution) nextRecord(made attempt) policy.Attempt {
+	record := attempts.Next(e.snapshot(), time.Now().Add(-made.took), made.Failure)
+	record.Duration = policy.Duration(made.took.Round(time.Millisecond))
+	return record
+}
+
+func (e *execution) logSuccess(ctx context.Context, made attempt) {
+	record := e.nextRecord(made)
+	record.Status, record.RequestID = made.Status, wire.Clip(made.RequestID, 100)
+	e.update(func(p *wire.Progress) { p.Attempts = append(p.Attempts, record) })
+	e.observeSuccess(ctx, record, made.Usage)
+}
+
+// logFailure logs a failed attempt, and returns what follows it. The activity has
+// only the retry stage's part of the policy, so any later step is the workflow's.
+func (e *execution) logFailure(ctx context.Context, record policy.Attempt, f *classify.Failure) stage.Step {
+	step := stage.Next(policy.Policy{Retry: e.call.Retry}, stage.State{
+		Stage: e.call.Stage, Made: record.Number, HasBackup: e.call.HasBackup, InConversation: e.call.InConversation,
+		TimeLeft: time.Until(e.deadline()), HasDeadline: e.call.TimeLeft > 0,
+	}, f, rand.Float64())
+	record.Wait, record.Why = step.Wait, step.Why()
+	e.update(func(p *wire.Progress) {
+		p.Attempts = append(p.Attempts, record)
+		p.State, p.Retry = wire.Waiting, step.Retry
+		p.Until = time.Now().Add(step.Wait.Std()).UTC()
+		p.Due = e.info.StartedTime.Add(time.Since(e.began) + step.Wait.Std()).UTC()
+	})
+	e.observeFailure(ctx, record, f)
+	return step
+}
+
+func (e *execution) canWaitHere(stated, wait time.Duration) bool {
+	return stated > 0 && stated < minServerRetry && wait < e.waitLeft() && e.env.RealTime()
+}
+
+// waitHere spends a short wait saving the log, so that a crash cannot refund the
+// budget. The call is not marked as waiting, because a crash may well come after
+// its next request has left.
+func (e *execution) waitHere(ctx context.Context, wait time.Duration) {
+	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	target, entered := e.call.Target, time.Now()
-	e.update(func(p *wire.Progress) { p.State, p.Until = wire.Queued, time.Time{} })
-	pass, err := e.runner.gates.Enter(ctx, gate.Key(target), gate.Ticket{
-		Limits:      e.settings.limits(target),
-		Tokens:      estimateTokens(body),
-		Since:       e.call.Since,
-		Spent:       e.call.Made + len(e.log()),
-		Patience:    e.patience(),
-		Probe:       e.probe,
-		CanFailOver: e.call.CanFailOver,
+	e.update(func(p *wire.Progress) { p.State = wire.Queued })
+	e.heartbeat(ctx) // even if that takes longer than the wait
+	<-waiting.Done()
+}
+
+func (e *execution) deferred(deferral wire.Deferral, pending *wire.Pending) wire.Result {
+	deferral.Target = e.call.Target
+	return wire.Result{Deferred: &deferral, Pending: pending, Attempts: e.log()}
+}
+
+// toError returns the activity's error: retryable with the step's wait, or final.
+// It has no cause, since Temporal would store a cause's text unredacted.
+func (e *execution) toError(made attempt, step stage.Step) error {
+	f := made.Failure
+	details := wire.NewReport(f, step.Stop, nil)
+	// While the server will retry, the log travels in heartbeats alone, because
+	// the server truncates a retried failure that is over 4 KiB.
+	if step.Stop != "" || e.call.TimeLeft > 0 || e.info.Attempt >= e.call.AttemptsLeft() {
+		details.Attempts, details.StillPending = e.log(), made.pending != nil
+		if (f.Code == classify.OutputLimit || f.Code == classify.ContentFilter) && len(made.Body) <= answer.MaxSize {
+			details.Response = made.Body
+		}
+	}
+	return temporal.NewApplicationErrorWithOptions(f.Message, string(f.Code), temporal.ApplicationErrorOptions{
+		NonRetryable:   step.Stop != "",
+		NextRetryDelay: step.Wait.Std(),
+		Details:        []any{details},
+		// The failure has had its log line, and the SDK's would repeat the provider's text.
+		Category: temporal.ApplicationErrorCategoryBenign,
 	})
-	e.probe = false
-	if waited := time.Since(entered); waited > time.Millisecond {
-		e.observeWait(ctx, "gate", waited)
-	}
-	if deferred, ok := errors.AsType[*gate.Deferred](err); ok {
-		return nil, &wire.Deferral{Wait: policy.Duration(deferred.Wait), Shut: policy.Duration(deferred.Shut), Outage: deferred.Outage}
-	}
-	if err != nil {
-		return nil, &wire.Deferral{}
-	}
-	return pass, nil
-}
-
-// estimateTokens counts the prompt and the answer's cap, as providers do when
-// they admit a request.
-func estimateTokens(body transcript.Body) int {
-	_, limit := answer.TokenLimit(body.Head)
-	return body.Len()/bytesPerToken + min(limit, 1<<20)
-}
-
-func (e *execution) gateOutcome(ctx context.Context, res result) gate.Outcome {
-	outcome := gate.Outcome{Header: res.header, Tokens: res.Usage.TotalTokens}
-	switch f := res.failure; {
-	case f == nil:
-		outcome.Kind = gate.Success
-	case ctx.Err() != nil || e.pastDeadline(0): // our doing, not the provider's
-	case f.Code == classify.RateLimit:
-		outcome.Kind, outcome.Wait, outcome.Message = gate.Throttled, e.call.Retry.Pause(f.Wait), f.Message
-	case f.Code == classify.Server || f.Code == classify.Timeout || f.Code == classify.Transport:
-		outcome.Kind, outcome.Wait = gate.Down, e.call.Retry.Pause(f.Wait)
-	}
-	if res.failure != nil && outcome.Wait < res.failure.Wait {
-		outcome.Header = http.Header{} // its reset times would undo the policy's cap
-	}
-	return outcome
 }

@@ -3,34 +3,41 @@ package activities
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
-	"net/http"
-	"slices"
 	"sync"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/llmretry/llmretry/classify"
-	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
-// shortWait is about what the server takes to retry an activity, however soon
-// it is told to. A shorter stated wait is served without leaving the activity.
-const shortWait = time.Second
+const (
+	heartbeatInterval = wire.HeartbeatTimeout / 4
+	completeTimeout   = 10 * time.Second
+	// largeAnswer is a size that a payload codec might grow past Temporal's limit.
+	largeAnswer = 768 << 10
+)
 
-// execution is one run of the activity: one attempt as Temporal counts them.
-// It usually sends one request, more after short waits, and none if deferred.
+var (
+	errAbandoned = errors.New("nobody waits for this activity any more")
+	errPaused    = wire.Interrupted("an operator paused or reset it")
+)
+
+// execution is one run of an activity by Temporal. It usually makes one attempt,
+// more after short waits, and none if it is deferred.
 type execution struct {
-	runner   *Runner
-	settings *Settings
-	call     wire.Call
-	info     activity.Info
-	began    time.Time
-	probe    bool
+	*runner
+	config *host.Config
+	env    host.Environment
+	call   wire.Call
+	info   activity.Info
+	began  time.Time
+	// probe lets the next request pass a closed gate.
+	probe bool
 
 	stopping  <-chan struct{}
 	interrupt context.CancelCauseFunc
@@ -40,176 +47,142 @@ type execution struct {
 	progress wire.Progress
 }
 
-// result is what a try came to: an answer, a pending one, a failure or a deferral.
-type result struct {
-	answer.Answer
-	failure  *classify.Failure
-	pending  *wire.Pending
-	deferral *wire.Deferral
-	status   int
-	header   http.Header
-	took     time.Duration
-}
-
-type tryFunc func(context.Context, *execution) result
-
-// attempts tries until there is something to tell Temporal.
-func (e *execution) attempts(ctx context.Context, try tryFunc) (wire.Outcome, error) {
-	if err := e.recordLost(ctx); err != nil {
-		return wire.Outcome{}, err
-	}
-	for {
-		res := try(ctx, e)
-		switch {
-		case res.pending != nil:
-			return wire.Outcome{Pending: res.pending, Attempts: e.log()}, nil
-		case res.failure == nil && res.deferral == nil:
-			e.succeeded(ctx, res)
-			return wire.Outcome{Body: e.settings.redactor.answer(res.Body), Attempts: e.log()}, nil
-		case errors.Is(context.Cause(ctx), errAbandoned):
-			return wire.Outcome{}, temporal.NewCanceledError()
-		case res.deferral != nil && e.call.Pending != nil: // the server has another worker go on polling
-			return wire.Outcome{}, e.report(interrupted("its worker stopped, or an operator paused it"), policy.Decision{}, nil)
-		case res.deferral != nil && errors.Is(context.Cause(ctx), errPaused):
-			// Completing would slip out of the operator's pause.
-			e.update(func(p *wire.Progress) { p.State = wire.Waiting })
-			return wire.Outcome{}, e.report(errPaused, policy.Decision{}, nil)
-		case res.deferral != nil:
-			res.deferral.Target = e.call.Target
-			return wire.Outcome{Deferred: res.deferral, Attempts: e.log()}, nil
-		}
-
-		failure := e.redact(res.failure)
-		next := e.failed(ctx, failure, res.took)
-		wait := next.Wait.Std()
-		if next.Stop == "" && e.call.Pending != nil { // a retry of this activity would poll the same response
-			return wire.Outcome{Deferred: &wire.Deferral{Wait: next.Wait, Target: e.call.Target}, Attempts: e.log()}, nil
-		}
-		if next.Stop != "" || !next.Stated || failure.Wait >= shortWait || wait >= e.patience() || e.simulated() {
-			return wire.Outcome{}, e.report(failure, next, res.Body)
-		}
-		e.waitBriefly(ctx, wait)
-		if e.isStopping() {
-			return wire.Outcome{Deferred: &wire.Deferral{Target: e.call.Target}, Attempts: e.log()}, nil
+// execute runs one execution, and keeps Temporal informed of it.
+func (r *runner) execute(ctx context.Context, call wire.Call, try func(*execution, context.Context) attempt) (wire.Result, error) {
+	// The SDK cancels its context when the worker stops or a heartbeat fails.
+	// Neither is a reason to drop a request that is being paid for.
+	detached := context.WithoutCancel(ctx)
+	work, interrupt := context.WithCancelCause(detached)
+	defer interrupt(nil)
+	e := r.newExecution(ctx, call, interrupt)
+	defer r.track(e)()
+	defer context.AfterFunc(ctx, func() { e.interruptIfAsked(context.Cause(ctx)) })()
+	if r.host.Defer != nil {
+		if wait, deferred := r.host.Defer(e.info.WorkflowExecution.ID); deferred {
+			try = func(*execution, context.Context) attempt {
+				return attempt{deferral: &wire.Deferral{Wait: policy.Duration(wait)}, pending: call.Pending}
+			}
 		}
 	}
-}
 
-// waitBriefly spends the wait saving the log, so that a crash cannot refund
-// the budget. The call is not marked as waiting: a crash may well come after
-// its next request has left.
-func (e *execution) waitBriefly(ctx context.Context, wait time.Duration) {
-	waiting, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	e.update(func(p *wire.Progress) { p.State = wire.Queued })
-	e.heartbeat(ctx) // even if that takes longer than the wait
-	<-waiting.Done()
-}
+	// Most attempts end before the first heartbeat, and so cost the server nothing extra.
+	stopHeartbeats := everyHeartbeat(func() { e.heartbeat(detached) })
+	result, err := e.run(work, try)
+	stopHeartbeats()
 
-// recordLost logs the executions that crashed. The server has already waited
-// after each, so only a spent budget is left to act on.
-func (e *execution) recordLost(ctx context.Context) error {
-	lost := e.progress.LostBefore(e.info.Attempt)
-	e.update(func(p *wire.Progress) { p.Execution = e.info.Attempt })
-	for range lost {
-		if next := e.failed(ctx, wire.Lost(), 0); next.Stop != "" {
-			return e.report(wire.Lost(), next, nil)
-		}
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && !failure.NonRetryable() {
+		e.heartbeat(detached) // hands the log to the next execution
 	}
-	e.update(func(p *wire.Progress) { p.State, p.Until, p.Due = wire.Running, time.Time{}, time.Time{} })
-	return nil
-}
-
-// timed sends one request under its timeout. That ends before the activity's,
-// after which the SDK would discard the result.
-func (e *execution) timed(ctx context.Context, request func(context.Context) result) (res result) {
-	e.update(func(p *wire.Progress) { p.State, p.Until = wire.Running, time.Time{} })
-	start, limit := time.Now(), e.call.Timeouts.Request
-	deadline, cause := start.Add(limit.Std()), timedOut("request-timeout", "the request timed out after %s", limit)
-	if e.pastDeadline(limit.Std()) {
-		deadline, cause = e.deadline(), wire.TooLate()
+	if e.isStopping() || len(result.Body) > largeAnswer {
+		return e.complete(detached, result, err)
 	}
-	ctx, cancel := context.WithDeadlineCause(ctx, deadline, cause)
-	defer cancel()
-	defer func() {
-		// A wrapped function and a provider's Transport are the user's code.
-		if cause := recover(); cause != nil {
-			logPanic(ctx)
-			res = result{failure: wire.Refused(classify.Unknown, "the attempt panicked: %v", cause)}
-		}
-		res.took = time.Since(start)
-	}()
-	return request(ctx)
+	return result, err
 }
 
-func (e *execution) succeeded(ctx context.Context, res result) {
-	record := e.record(nil, res.took)
-	record.Status, record.RequestID = res.status, wire.Clip(e.settings.Redact(res.RequestID), 100)
-	e.update(func(p *wire.Progress) { p.Attempts = append(p.Attempts, record) })
-	e.observeSuccess(ctx, record, res.Usage)
+func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt context.CancelCauseFunc) *execution {
+	e := &execution{
+		runner: r, config: r.host.Config.Latest(), env: host.EnvironmentOf(ctx), info: activity.GetInfo(ctx), began: time.Now(),
+		stopping: activity.GetWorkerStopChannel(ctx), interrupt: interrupt, done: make(chan struct{}),
+	}
+	if to, err := e.config.Providers.Endpoint(call.Target.Provider); err == nil && call.API != "" {
+		call.Target.Provider = to.Name
+	}
+	call.HasBackup = call.HasBackup && call.LastBackup != call.Target
+	e.call, e.progress = call, call.Progress()
+
+	// If the details cannot be read, earlier executions count as lost, which keeps the budget.
+	var last wire.Progress
+	if call.Pending == nil && activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &last) == nil {
+		p := &e.progress
+		p.State, p.Execution, p.Attempts, p.Retry = last.State, last.Execution, last.Attempts, p.Retry+len(last.Attempts)
+	}
+	e.probe = call.Probe && e.info.Attempt == 1 || last.Due.Sub(e.info.StartedTime) > time.Second
+	return e
 }
 
-// failed logs a failure and decides what follows it.
-func (e *execution) failed(ctx context.Context, f *classify.Failure, took time.Duration) policy.Decision {
-	record := e.record(f, took)
-	next := e.call.Retry.Next(f, record.Number-1, rand.Float64())
+func (e *execution) heartbeat(ctx context.Context) {
+	e.interruptIfAsked(e.env.Heartbeat(ctx, e.snapshot()))
+}
+
+// interruptIfAsked takes the server's answer to a heartbeat.
+func (e *execution) interruptIfAsked(err error) {
 	switch {
-	case e.call.Stage == policy.FallbackStage:
-		next = policy.Decision{Stop: policy.BudgetSpent} // the workflow decides from here
-	case slices.Contains(e.call.StopOn, f.Code):
-		next = policy.Decision{Stop: policy.NotRetried}
-	case next.Stop == "" && e.pastDeadline(next.Wait.Std()):
-		next = policy.Decision{Stop: policy.Deadline}
+	case isAbandoned(err):
+		e.interrupt(errAbandoned)
+	case errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset):
+		e.interrupt(errPaused)
 	}
-	record.Wait, record.Why = next.Wait, next.Why()
-	e.update(func(p *wire.Progress) {
-		p.Attempts = append(p.Attempts, record)
-		p.State, p.Retry = wire.Waiting, next.Retry
-		p.Until = time.Now().Add(next.Wait.Std()).UTC()
-		p.Due = e.info.StartedTime.Add(time.Since(e.began) + next.Wait.Std()).UTC()
-	})
-	e.observeFailure(ctx, record, f)
-	return next
 }
 
-func (e *execution) record(f *classify.Failure, took time.Duration) policy.Attempt {
-	record := e.call.Record(len(e.log()), time.Now().Add(-took), f)
-	record.Duration = policy.Duration(took.Round(time.Millisecond))
-	return record
+func isAbandoned(err error) bool {
+	_, gone := errors.AsType[*serviceerror.NotFound](err)
+	return gone || temporal.IsCanceledError(err)
 }
 
-func (e *execution) redact(f *classify.Failure) *classify.Failure {
-	hidden := *f
-	hidden.Message = wire.Clip(e.settings.Redact(f.Message), 2<<10)
-	hidden.RequestID = e.settings.Redact(f.RequestID)
-	hidden.Reason = e.settings.Redact(f.Reason)
-	return &hidden
-}
-
-// report turns a failure into the activity's error. It has no cause, since
-// Temporal would store the cause's text unredacted.
-func (e *execution) report(f *classify.Failure, next policy.Decision, response []byte) error {
-	details := wire.NewReport(f, next.Stop, nil)
-	// While the server will retry, the log travels in heartbeats alone: a
-	// retried failure over 4 KiB is truncated.
-	if next.Stop != "" || e.call.TimeLeft > 0 || e.info.Attempt >= e.call.AttemptsLeft() {
-		details.Attempts = e.log()
-		if (f.Code == classify.OutputLimit || f.Code == classify.ContentFilter) && len(response) <= answer.MaxSize {
-			details.Response = e.settings.redactor.answer(response)
+// everyHeartbeat calls beat at each interval until stop, which waits for a call under way.
+func everyHeartbeat(beat func()) (stop func()) {
+	quit, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		for ticks := time.Tick(heartbeatInterval); ; {
+			select {
+			case <-ticks:
+				beat()
+			case <-quit:
+				return
+			}
 		}
+	}()
+	return func() {
+		close(quit)
+		<-done
 	}
-	return temporal.NewApplicationErrorWithOptions(f.Message, string(f.Code), temporal.ApplicationErrorOptions{
-		NonRetryable:   next.Stop != "",
-		NextRetryDelay: next.Wait.Std(),
-		Details:        []any{details},
-		// The failure has had its log line, and the SDK's would repeat the provider's text.
-		Category: temporal.ApplicationErrorCategoryBenign,
-	})
 }
 
-// patience is how much longer this execution may wait before a request.
-func (e *execution) patience() time.Duration {
-	left := wire.Patience - time.Since(e.began)
+// complete reports the result without the SDK, in two cases. A stopping worker
+// waits for the SDK's report only briefly, while Drain waits for this one. And the
+// SDK would turn a result that is too large into a retry, which pays again.
+func (e *execution) complete(ctx context.Context, result wire.Result, failure error) (wire.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, completeTimeout)
+	defer cancel()
+	switch err := e.env.Complete(ctx, result, failure); {
+	case err == nil:
+		return wire.Result{}, activity.ErrResultPending
+	case result.Body != nil && wire.IsTooLarge(err):
+		e.update(func(p *wire.Progress) { p.Attempts = p.Attempts[:len(p.Attempts)-1] })
+		made := failedWith(wire.Unstorable())
+		return wire.Result{}, e.toError(made, e.logFailure(ctx, e.nextRecord(made), made.Failure))
+	default:
+		return result, failure
+	}
+}
+
+func (e *execution) isStopping() bool {
+	select {
+	case <-e.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
+// untilStop returns a context that also ends when the worker starts to stop,
+// for waits that another worker can take over at no cost.
+func (e *execution) untilStop(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-e.stopping:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// waitLeft is how much longer this execution may wait before a request.
+func (e *execution) waitLeft() time.Duration {
+	left := wire.MaxActivityWait - time.Since(e.began)
 	if e.pastDeadline(left) {
 		left = time.Until(e.deadline())
 	}
@@ -236,3 +209,6 @@ func (e *execution) snapshot() wire.Progress {
 }
 
 func (e *execution) log() []policy.Attempt { return e.snapshot().Attempts }
+
+// attemptID is that of the attempt under way.
+func (e *execution) attemptID() int { return max(e.call.FirstID, 1) + len(e.log()) }

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
 
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 )
 
@@ -15,22 +16,14 @@ type (
 	wrappedKey struct{}
 )
 
-// Interceptor returns the interceptor through which wrapped activities find r,
-// and agents' tools get heartbeats.
-func (r *Runner) Interceptor() interceptor.WorkerInterceptor { return &workerInterceptor{runner: r} }
-
-type workerInterceptor struct {
-	interceptor.WorkerInterceptorBase
-	runner *Runner
-}
-
-func (w *workerInterceptor) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	return &inbound{ActivityInboundInterceptorBase: interceptor.ActivityInboundInterceptorBase{Next: next}, runner: w.runner}
+// InterceptActivity lets wrapped activities find r, and gives agents' tools their heartbeats.
+func (r *runner) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &inbound{interceptor.ActivityInboundInterceptorBase{Next: next}, r}
 }
 
 type inbound struct {
 	interceptor.ActivityInboundInterceptorBase
-	runner *Runner
+	runner *runner
 }
 
 func (i *inbound) Init(next interceptor.ActivityOutboundInterceptor) error {
@@ -39,8 +32,8 @@ func (i *inbound) Init(next interceptor.ActivityOutboundInterceptor) error {
 
 func (i *inbound) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	ctx = context.WithValue(ctx, runnerKey{}, i.runner)
-	if strings.HasPrefix(activity.GetInfo(ctx).ActivityID, wire.TendedPrefix) {
-		return runTool(ctx, func(ctx context.Context) (any, error) { return i.Next.ExecuteActivity(ctx, in) })
+	if strings.HasPrefix(activity.GetInfo(ctx).ActivityID, wire.ToolPrefix) {
+		return runTool(ctx, host.EnvironmentOf(ctx), func(ctx context.Context) (any, error) { return i.Next.ExecuteActivity(ctx, in) })
 	}
 	return i.Next.ExecuteActivity(ctx, in)
 }

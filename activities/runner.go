@@ -1,116 +1,80 @@
-// Package activities makes the attempts of a call. It is the only place that
-// holds a key or talks to a provider.
-//
-// Most programs need only [Provider], to say in code where requests go, and
-// [Register], to give a function of their own the same retry stages. The plugin
-// in the root package sets up the rest.
 package activities
 
 import (
 	"context"
 	"maps"
-	"net/http"
 	"slices"
 	"sync"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/interceptor"
 
 	"github.com/llmretry/llmretry/internal/gate"
-	"github.com/llmretry/llmretry/internal/transcript"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 )
 
-// RunnerOptions configure a [Runner].
-type RunnerOptions struct {
-	// Settings returns the worker's current settings.
-	Settings func() *Settings
-	Cache    *transcript.Cache
-	// Sink may be nil.
-	Sink Sink
-	// MaxWaiting bounds the activity slots that calls hold while at a gate.
-	MaxWaiting int
-}
-
-// Runner runs one worker's attempts. The plugin makes one for each worker.
-type Runner struct {
-	options   RunnerOptions
-	gates     *gate.Set
-	transport *http.Transport
-	labels    labelSet
-
-	mu         sync.Mutex
-	executions map[*execution]struct{}
-}
-
-// NewRunner returns a Runner whose gates are all open.
-func NewRunner(options RunnerOptions) *Runner {
-	return &Runner{
-		options:    options,
-		gates:      gate.NewSet(options.MaxWaiting),
-		transport:  newTransport(),
-		executions: map[*execution]struct{}{},
+func init() {
+	host.NewActivities = func(h *host.Host, gates *gate.Set) host.Activities {
+		return &runner{host: h, gates: gates, executions: map[*execution]struct{}{}}
 	}
 }
 
-// Registry is a worker, or the SDK's test environment.
-type Registry interface {
-	RegisterActivityWithOptions(fn any, options activity.RegisterOptions)
+// runner runs llmretry's activities on one worker. It implements [host.Activities].
+type runner struct {
+	interceptor.WorkerInterceptorBase
+	host   *host.Host
+	gates  *gate.Set
+	labels labelSet
+
+	tracking   sync.Mutex
+	executions map[*execution]struct{}
 }
 
-// Register adds llmretry's own activities to a worker.
-func (r *Runner) Register(registry Registry) {
+func (r *runner) Register(registry host.ActivityRegistry) {
 	// The SDK makes each function's own name an alias, which would capture a
-	// user's activity or tool of the same name; hence the prefix.
-	registry.RegisterActivityWithOptions(r.llmretryCall, activity.RegisterOptions{Name: wire.CallActivity})
-	registry.RegisterActivityWithOptions(r.llmretryPoll, activity.RegisterOptions{Name: wire.PollActivity})
-	registry.RegisterActivityWithOptions(r.llmretryCancel, activity.RegisterOptions{Name: wire.CancelActivity})
-	registry.RegisterActivityWithOptions(r.llmretryCopy, activity.RegisterOptions{Name: wire.CopyActivity})
-	registry.RegisterActivityWithOptions(llmretryHasPollers, activity.RegisterOptions{Name: wire.PollersActivity})
+	// user's activity or tool of the same name. That is why they have a prefix.
+	for name, fn := range map[string]any{
+		wire.CallActivity: r.llmretryCall, wire.PollActivity: r.llmretryPoll, wire.CancelActivity: r.llmretryCancel,
+		wire.CopyActivity: r.llmretryCopy, wire.PollersActivity: llmretryHasPollers,
+	} {
+		registry.RegisterActivityWithOptions(fn, activity.RegisterOptions{Name: name})
+	}
 }
 
-// GateState describes the gate of one provider and model.
-type GateState = gate.State
-
-// Gates describes the gates that are in use.
-func (r *Runner) Gates() []GateState { return r.gates.States() }
-
-// Drain follows the worker's stop. It lets requests in flight finish and report
-// their answers, and interrupts those that outlast ctx.
-func (r *Runner) Drain(ctx context.Context) {
-	defer r.transport.CloseIdleConnections()
+func (r *runner) Drain(ctx context.Context) {
 	for _, e := range r.running() {
-		if !e.simulated() {
+		if e.env.RealTime() { // a test that has ended wants no more answers
 			e.await(ctx)
 		}
 	}
 	r.Interrupt()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reportTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), completeTimeout)
 	defer cancel()
 	for _, e := range r.running() {
 		e.await(ctx)
 	}
 }
 
-// Interrupt closes the requests in flight. Each counts as a failed attempt.
-func (r *Runner) Interrupt() {
+func (r *runner) Interrupt() {
 	for _, e := range r.running() {
-		e.interrupt(interrupted("its worker shut down"))
+		e.interrupt(wire.Interrupted("its worker shut down"))
 	}
 }
 
-func (r *Runner) running() []*execution {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (r *runner) running() []*execution {
+	r.tracking.Lock()
+	defer r.tracking.Unlock()
 	return slices.Collect(maps.Keys(r.executions))
 }
 
-func (r *Runner) track(e *execution) (untrack func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (r *runner) track(e *execution) (untrack func()) {
+	r.tracking.Lock()
+	defer r.tracking.Unlock()
 	r.executions[e] = struct{}{}
 	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
+		r.tracking.Lock()
+		defer r.tracking.Unlock()
 		delete(r.executions, e)
 		close(e.done)
 	}

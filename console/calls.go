@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/gate"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
 )
@@ -52,9 +52,9 @@ type callsPage struct {
 	// Error is why the list may be stale.
 	Error string `json:"error,omitempty"`
 
-	States map[starter.State]int  `json:"states"`
-	Causes []*cause               `json:"causes"`
-	Gates  []activities.GateState `json:"gates"`
+	States map[starter.State]int `json:"states"`
+	Causes []*cause              `json:"causes"`
+	Gates  []gate.State          `json:"gates"`
 
 	// Matching counts the calls that match, by state.
 	Matching map[starter.State]int `json:"matching"`
@@ -88,7 +88,7 @@ func (c *console) calls(_ http.ResponseWriter, r *http.Request) (any, error) {
 
 	v := c.board.look(r.Context(), firstLook)
 	page := callsPage{
-		Now: time.Now(), Progress: v.progress, Error: c.redacted(v.err), Gates: c.Plugin.Gates(),
+		Now: time.Now(), Progress: v.progress, Error: c.redacted(v.err), Gates: c.host.Gates(),
 		States: countStates(v.calls), Causes: causesOf(v.calls), PageSize: pageSize,
 	}
 	matching := slices.DeleteFunc(v.calls, func(call *starter.Call) bool { return !wanted.matches(call) })

@@ -18,6 +18,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/llmretry/llmretry"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/starter"
 )
 
@@ -53,6 +54,7 @@ var assets embed.FS
 
 type console struct {
 	Options
+	host    *host.Host
 	starter *starter.Client
 	board   *board
 	api     *http.ServeMux
@@ -68,6 +70,7 @@ func New(options Options) http.Handler {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	c := &console{
 		Options: options,
+		host:    host.Of(options.Plugin),
 		starter: starter.New(options.Client, starter.Options{Namespace: options.Namespace, DataConverter: options.DataConverter}),
 		api:     http.NewServeMux(),
 	}

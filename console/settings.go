@@ -29,8 +29,8 @@ type about struct {
 func (c *console) about(http.ResponseWriter, *http.Request) (any, error) {
 	blacklist, err := policy.Default().With(func(p *policy.Policy) { p.Retry.Mode = policy.Blacklist })
 	return about{
-		Namespace: c.Namespace, WebUI: strings.TrimSuffix(c.WebUI, "/"), File: c.Plugin.ConfigFile(),
-		Providers: c.Plugin.Settings().Providers(), Codes: classify.Codes(),
+		Namespace: c.Namespace, WebUI: strings.TrimSuffix(c.WebUI, "/"), File: c.host.Config.Path,
+		Providers: c.host.Config.Latest().Providers.Names(), Codes: classify.Codes(),
 		Defaults: policy.Default(), BlacklistCodes: blacklist.Retry.Codes,
 		ConfigError: c.redacted(c.Plugin.ConfigError()), NotReady: c.redacted(c.Plugin.Ready()),
 	}, err
@@ -41,13 +41,13 @@ func (c *console) redacted(err error) string {
 	if err == nil {
 		return ""
 	}
-	return c.Plugin.Settings().Redact(err.Error())
+	return c.host.Config.Current().Providers.Redact(err.Error())
 }
 
 func (c *console) getPolicy(w http.ResponseWriter, _ *http.Request) (any, error) {
-	current, version := c.Plugin.VersionedPolicy()
-	w.Header().Set("ETag", `"`+version+`"`)
-	return current, nil
+	current := c.host.Config.Latest()
+	w.Header().Set("ETag", `"`+current.Version()+`"`)
+	return current.Policy, nil
 }
 
 func (c *console) putPolicy(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -57,14 +57,14 @@ func (c *console) putPolicy(w http.ResponseWriter, r *http.Request) (any, error)
 	}
 	version, err := c.expectedVersion(r)
 	if err == nil {
-		version, err = c.Plugin.SavePolicy(next, version)
+		version, err = c.host.Config.Save(next, version)
 	}
 	if err != nil {
 		refusal := problemOf(err)
 		refusal.Message = c.redacted(err)
 		return nil, refusal
 	}
-	c.Logger.Info("Saved the policy from the console", "file", c.Plugin.ConfigFile(), "from", r.RemoteAddr)
+	c.Logger.Info("Saved the policy from the console", "file", c.host.Config.Path, "from", r.RemoteAddr)
 	w.Header().Set("ETag", `"`+version+`"`)
 	return next, nil
 }
@@ -75,7 +75,7 @@ func (c *console) expectedVersion(r *http.Request) (string, error) {
 	if len(tags) == 0 {
 		return "", nil
 	}
-	_, current := c.Plugin.VersionedPolicy()
+	current := c.host.Config.Latest().Version()
 	for tag := range strings.SplitSeq(strings.Join(tags, ","), ",") {
 		// A compressing proxy marks the tag as weak.
 		switch strings.Trim(strings.TrimPrefix(strings.TrimSpace(tag), "W/"), `"`) {
@@ -103,7 +103,7 @@ func (c *console) parsePolicy(object json.RawMessage) (policy.Policy, error) {
 	if err != nil && !errors.As(err, &faults) {
 		return p, badRequest("%v", err)
 	}
-	if errors.As(c.Plugin.Settings().Check(p), &unknownProviders) {
+	if errors.As(c.host.Config.Latest().Providers.CheckFailover(p), &unknownProviders) {
 		faults = append(faults, unknownProviders...)
 	}
 	for i, fault := range faults {

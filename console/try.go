@@ -9,12 +9,13 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/policy"
 )
 
 // step is one retry, with the bounds of its jitter.
 type step struct {
-	policy.Decision
+	stage.Step
 	WaitMS  int64 `json:"wait_ms"`
 	LeastMS int64 `json:"least_ms"`
 	MostMS  int64 `json:"most_ms"`
@@ -28,21 +29,13 @@ func (c *console) schedule(w http.ResponseWriter, r *http.Request) (any, error) 
 	}
 	failure := &classify.Failure{Code: classify.Server, Message: "any"}
 	p.Retry.Mode, p.Fallback.Keywords = policy.Any, []string{failure.Message}
-	return stepsOf(p, failure, p.Schedule(failure)), nil
+	return stepsOf(stage.Predict(p, policy.Target{}, failure)), nil
 }
 
-func stepsOf(p policy.Policy, f *classify.Failure, retries []policy.Decision) []step {
-	p.Retry = p.RetryStage()
+func stepsOf(forecast stage.Forecast) []step {
 	steps := []step{}
-	for _, d := range retries {
-		next := p.Retry.Next
-		if d.Stage == policy.FallbackStage {
-			next = p.NextFallback
-		}
-		steps = append(steps, step{
-			Decision: d, WaitMS: d.Wait.Std().Milliseconds(),
-			LeastMS: next(f, d.Retry-1, 0).Wait.Std().Milliseconds(), MostMS: next(f, d.Retry-1, 1).Wait.Std().Milliseconds(),
-		})
+	for _, r := range forecast.Retries {
+		steps = append(steps, step{r.Step, r.Wait.Std().Milliseconds(), r.Least.Std().Milliseconds(), r.Most.Std().Milliseconds()})
 	}
 	return steps
 }
@@ -75,19 +68,18 @@ type forecast struct {
 func (c *console) try(w http.ResponseWriter, r *http.Request) (any, error) {
 	var t trial
 	err := readJSON(w, r, &t)
-	p, settings := c.Plugin.Policy(), c.Plugin.Settings()
+	p, providers := c.Plugin.Policy(), c.host.Config.Current().Providers
 	if err == nil && t.Policy != nil {
 		p, err = c.parsePolicy(t.Policy)
 	}
 	if err != nil {
 		return nil, err
 	}
-	failure, err := t.classify(settings.Classifier())
+	failure, err := t.classify(providers.Classifier)
 	if failure == nil {
 		return forecast{Steps: []step{}}, err
 	}
-	failure.Message, failure.Reason = settings.Redact(failure.Message), settings.Redact(failure.Reason)
-	return forecastOf(p, failure), nil
+	return forecastOf(p, providers.RedactFailure(failure)), nil
 }
 
 // classify returns nil for a good answer.
@@ -132,9 +124,9 @@ func classifyText(classifier *classify.Classifier, text string) *classify.Failur
 }
 
 func forecastOf(p policy.Policy, f *classify.Failure) forecast {
-	course := p.Forecast(f)
+	course := stage.Predict(p, policy.Target{}, f)
 	return forecast{
 		Code: f.Code, Status: f.Status, Message: f.Message, Rule: f.Rule, Reason: f.Reason, StatedMS: f.Wait.Milliseconds(),
-		Steps: stepsOf(p, f, course.Retries), Stop: course.Stop, Failover: course.Failover, Hold: course.Hold,
+		Steps: stepsOf(course), Stop: course.Stop, Failover: course.Failover, Hold: course.Hold,
 	}
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/llmtest"
+	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/workflows"
 )
@@ -62,7 +64,8 @@ func TestBackgroundResponseIsPolledToItsEnd(t *testing.T) {
 			steps(queued, llmtest.Step{Body: `{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"},"output":[]}`}),
 			"buy poll", "retry1:OUTPUT_LIMIT",
 		},
-		"it cannot be polled": {steps(queued, unknown), "buy poll poll poll poll poll", "retry1:NOT_FOUND"},
+		"its polls are refused": {steps(queued, badKey), "buy poll poll poll poll poll cancel", "retry1:AUTH"},
+		"it cannot be polled":   {steps(queued, unknown), "buy poll poll poll poll poll", "retry1:NOT_FOUND"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, llmtest.NewProvider(tc.script...), setup{policy: `{"retry":{"max_retries":1}}`})
@@ -78,6 +81,24 @@ func TestBackgroundResponseIsPolledToItsEnd(t *testing.T) {
 			r.replays(map[string]string{"it fails, and is bought again": "background"}[name])
 		})
 	}
+}
+
+func TestHeldCallGoesOnPollingItsResponse(t *testing.T) {
+	script := append(append(steps(queued), slices.Repeat(steps(badKey), 5)...), completed)
+	r := newRig(t, llmtest.NewProvider(script...), setup{policy: `{"hold":{"codes":["AUTH"]}}`})
+	r.startInBackground(nil)
+	require.NoError(t, r.Resume(r.ctx, r.await(starter.Held, "hold"), policy.Target{}))
+	require.NoError(t, r.Wait(r.ctx, r.id, nil, nil))
+	assert.Equal(t, "buy"+strings.Repeat(" poll", 6), r.routes())
+	r.replays("")
+}
+
+func TestCancelDoesNotWaitForADeadWorkersResponse(t *testing.T) {
+	r := newRig(t, llmtest.NewProvider(llmtest.Step{Stall: true}), setup{rpc: muteFirstAttempt()})
+	r.startInBackground(nil)
+	r.eventually("a request", func() bool { return r.requests() == 1 })
+	require.NoError(t, r.Cancel(r.ctx, r.await(starter.Running, "first attempt")))
+	require.ErrorIs(t, r.Wait(r.ctx, r.id, nil, nil), classify.Aborted)
 }
 
 func TestSuccessorPollsTheSameResponse(t *testing.T) {
@@ -112,6 +133,7 @@ func TestEndingTheCallCancelsItsResponse(t *testing.T) {
 		"the call is cancelled":       {first: queued, requests: 2, end: cancelCall, code: classify.Aborted},
 		"before the id has come":      {first: slowlyQueued, requests: 1, end: cancelWorkflow, code: classify.Aborted},
 		"an operator, before the id":  {first: slowlyQueued, requests: 1, end: cancelCall, code: classify.Aborted},
+		"the deadline, before the id": {first: slowlyQueued, policy: `{"timeouts":{"call":"3s"}}`, end: func(*rig) error { return nil }, code: classify.Timeout},
 		"the call meets its deadline": {first: queued, policy: `{"timeouts":{"call":"4s"}}`, end: func(*rig) error { return nil }, code: classify.Timeout},
 	} {
 		t.Run(name, func(t *testing.T) {

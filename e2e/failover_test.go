@@ -16,6 +16,7 @@ import (
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/policy"
@@ -92,7 +93,7 @@ func TestListOfOnlyTheOwnTargetWaitsOutAnOutage(t *testing.T) {
 		_, err := r.Start(r.ctx, workflows.ChatWorkflow, hello, starter.CallOptions{})
 		require.NoError(t, err)
 	}
-	r.eventually("an outage", func() bool { gates := r.plugin.Gates(); return len(gates) == 1 && gates[0].Mode == "outage" })
+	r.eventually("an outage", func() bool { gates := host.Of(r.plugin).Gates(); return len(gates) == 1 && gates[0].Mode == "outage" })
 	r.startChat()
 	r.eventually("a deferral", func() bool { return strings.Contains(string(r.historyBytes()), `"outage":true`) })
 	recovered.Store(true)

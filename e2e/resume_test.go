@@ -21,7 +21,7 @@ import (
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// Resumes continues as new with a transcript that must be copied, and then serves one Update.
+// Resumes continues as new with a transcript that must be copied, and then serves three Updates.
 func Resumes(ctx workflow.Context, carried *workflows.Carried, readsAtOnce bool) (seen string, err error) {
 	if carried == nil {
 		chat, err := workflows.NewConversation(ctx, prompt(strings.Repeat("x", 300<<10)))
@@ -39,19 +39,20 @@ func Resumes(ctx workflow.Context, carried *workflows.Carried, readsAtOnce bool)
 	}
 	look := func(who string) { seen += fmt.Sprintf("%s:%d ", who, len(chat.Messages())) }
 	workflow.Go(ctx, func(workflow.Context) { look("coroutine") })
-	answered := false
-	if err := workflow.SetUpdateHandler(ctx, "ask", func(ctx workflow.Context) error {
-		look("update")
+	answered := 0
+	if err := workflow.SetUpdateHandler(ctx, "ask", func(ctx workflow.Context, name string) error {
+		look(name)
 		_, err := chat.Reply(ctx)
-		answered = true
+		answered++
 		return err
 	}); err != nil {
 		return "", err
 	}
 	if readsAtOnce {
+		workflow.SideEffect(ctx, func(workflow.Context) any { return len(chat.Messages()) })
 		look("root")
 	}
-	err = workflow.Await(ctx, func() bool { return answered })
+	err = workflow.Await(ctx, func() bool { return answered == 3 })
 	return seen, err
 }
 
@@ -73,17 +74,17 @@ func TestUpdateDuringTheCopyOfATranscriptIsServed(t *testing.T) {
 			})
 			run := r.execute(Resumes, nil, readsAtOnce)
 			<-copying
-			update, err := r.temporal.UpdateWorkflow(r.ctx, client.UpdateWorkflowOptions{
-				WorkflowID: r.id, UpdateName: "ask", WaitForStage: client.WorkflowUpdateStageAccepted,
-			})
+			for _, name := range []string{"a", "b", "c"} {
+				_, err := r.temporal.UpdateWorkflow(r.ctx, client.UpdateWorkflowOptions{
+					WorkflowID: r.id, UpdateName: "ask", Args: []any{name}, WaitForStage: client.WorkflowUpdateStageAccepted,
+				})
+				assert.NoError(t, err)
+			}
 			close(accepted)
-			require.NoError(t, err)
-			require.NoError(t, update.Get(r.ctx, nil))
 
 			var seen string
 			require.NoError(t, run.Get(r.ctx, &seen))
-			assert.Contains(t, seen, "coroutine:2 ")
-			assert.Contains(t, seen, "update:2 ")
+			assert.Equal(t, "coroutine:2 a:2 b:2 c:2 ", strings.Replace(seen, "root:2 ", "", 1))
 			assert.Equal(t, readsAtOnce, strings.Contains(seen, "root:2 "))
 			sent := gjson.ParseBytes(r.provider.Requests()[0].Body)
 			assert.Equal(t, "early", sent.Get("messages.1.content").Str)

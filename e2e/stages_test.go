@@ -216,3 +216,15 @@ func TestNoWorkerIsAnErrorNotAHang(t *testing.T) {
 	require.ErrorIs(t, err, starter.ErrNoWorker)
 	assert.ErrorContains(t, err, `"deserted"`)
 }
+
+func TestDisabledPolicyRecordsTheDefaultsThatItUses(t *testing.T) {
+	r := newRig(t, llmtest.NewProvider(), setup{policy: `{"enabled":false,"retry":{"max_retries":0}}`})
+	_, err := r.chat()
+	require.NoError(t, err)
+	var markers string
+	for _, event := range r.history("").Events {
+		markers += event.GetMarkerRecordedEventAttributes().String()
+	}
+	assert.Contains(t, markers, "llmretry.default-retry")
+	r.replays("disabled")
+}

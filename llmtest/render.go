@@ -24,17 +24,17 @@ func (s Step) render(r Request) (status int, contentType string, pieces []string
 	if s.Body != "" || status != http.StatusOK {
 		return status, plain, []string{s.Body}
 	}
-	path, _, _ := strings.Cut(r.URI, "?")
-	streamed := gjson.GetBytes(r.Body, "stream").Bool()
+	path, query, _ := strings.Cut(r.URI, "?")
+	streamed := gjson.GetBytes(r.Body, "stream").Bool() || strings.Contains(query, "stream=true")
 	var events []object
 	switch {
 	case strings.HasSuffix(path, "/embeddings"):
 		return status, plain, []string{marshal(embeddings(r))}
-	case strings.HasSuffix(path, "/responses") && !streamed:
+	case strings.Contains(path, "/responses") && !streamed:
 		return status, plain, []string{marshal(s.response(r))}
 	case !streamed:
 		return status, plain, []string{marshal(s.completion(r))}
-	case strings.HasSuffix(path, "/responses"):
+	case strings.Contains(path, "/responses"):
 		events = s.responseEvents(r)
 	default:
 		events = s.completionChunks(r)

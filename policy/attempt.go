@@ -9,6 +9,9 @@ import (
 // Attempt is the record of one request. A call's attempts, in order, are its
 // log: the result or the failure carries it, and budgets are counted from it.
 type Attempt struct {
+	// ID counts the call's attempts from 1, across stages and targets. Logs that
+	// the first version stored have none.
+	ID     int    `json:"id,omitempty"`
 	Target Target `json:"target"`
 	Stage  Stage  `json:"stage"`
 	// Number counts from 1 within the stage, on this target.
@@ -21,7 +24,7 @@ type Attempt struct {
 	// Message is the start of the failure's message.
 	Message   string `json:"message,omitempty"`
 	RequestID string `json:"request_id,omitempty"`
-	// Wait is the pause chosen before the next attempt. Why explains it, or
+	// Wait is the delay chosen before the next attempt. Why explains it, or
 	// why there was none.
 	Wait Duration `json:"wait,omitempty"`
 	Why  string   `json:"why,omitempty"`

@@ -1,5 +1,5 @@
-// Package policy says when a failed call is tried again, as plain data and
-// pure functions. A Policy is what the config file holds, what the console
+// Package policy says when a failed call is tried again, as plain data.
+// A Policy is what the config file has, what the console
 // edits and what a workflow records in its history; it has no URL or key.
 package policy
 
@@ -65,7 +65,7 @@ const (
 )
 
 // Fallback is the second stage: more retries, on durable timers with doubling
-// delays, for as long as each failure's message holds a keyword.
+// delays, for as long as each failure's message contains a keyword.
 type Fallback struct {
 	Enabled bool `json:"enabled"`
 	// Keywords fire on any failure but ABORTED, so they overrule the classifier.
@@ -165,15 +165,6 @@ func (p Policy) With(edit func(*Policy)) (Policy, error) {
 		edited.Retry.Codes = edited.Retry.Mode.defaultCodes()
 	}
 	return edited, edited.Validate()
-}
-
-// RetryStage returns the retry stage in force, which is the default one when
-// the policy is not enabled.
-func (p Policy) RetryStage() Retry {
-	if !p.Enabled {
-		return Default().Retry
-	}
-	return p.Retry
 }
 
 func (m Mode) defaultCodes() Codes {

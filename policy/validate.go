@@ -47,7 +47,7 @@ func (p Policy) faults() FieldErrors {
 		e.add("retry.mode", "must be any, whitelist or blacklist, not %q", r.Mode)
 	}
 	e.checkCodes("retry.codes", r.Codes)
-	e.checkStage("retry", r.MaxRetries, r.backoff())
+	e.checkStage("retry", r.MaxRetries, r.Jitter, r.InitialDelay, r.MaxDelay)
 	e.checkRange("retry.multiplier", r.Multiplier, 1, 100)
 	if r.RetryAfter != Honor && r.RetryAfter != Cap {
 		e.add("retry.retry_after", "must be honor or cap, not %q", r.RetryAfter)
@@ -56,7 +56,7 @@ func (p Policy) faults() FieldErrors {
 
 	e.checkKeywords("fallback.keywords", f.Keywords)
 	e.checkKeywords("fallback.stock_keywords", f.StockKeywords)
-	e.checkStage("fallback", f.MaxRetries, f.backoff())
+	e.checkStage("fallback", f.MaxRetries, f.Jitter, f.InitialDelay, f.MaxDelay)
 
 	e.checkTargets(p.Failover)
 	e.checkCodes("hold.codes", p.Hold.Codes)
@@ -69,13 +69,13 @@ func (p Policy) faults() FieldErrors {
 	return e
 }
 
-func (e *FieldErrors) checkStage(section string, retries int, b backoff) {
+func (e *FieldErrors) checkStage(section string, retries int, jitter float64, initial, most Duration) {
 	e.checkRange(section+".max_retries", float64(retries), 0, maxRetries)
-	e.checkRange(section+".jitter", b.jitter, 0, 1)
-	e.checkDuration(section+".initial_delay", b.initial)
-	e.checkDuration(section+".max_delay", b.most)
-	if b.most > 0 && b.most < b.initial {
-		e.add(section+".max_delay", "must be at least initial_delay (%s)", b.initial)
+	e.checkRange(section+".jitter", jitter, 0, 1)
+	e.checkDuration(section+".initial_delay", initial)
+	e.checkDuration(section+".max_delay", most)
+	if most > 0 && most < initial {
+		e.add(section+".max_delay", "must be at least initial_delay (%s)", initial)
 	}
 }
 

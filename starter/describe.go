@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -31,8 +32,8 @@ type description struct {
 
 // pendingActivity is the activity that a call is in.
 type pendingActivity struct {
-	id              string
-	backoff, paused bool
+	id                       string
+	started, backoff, paused bool
 	// attempts are those that its workflow has not heard of yet.
 	attempts []policy.Attempt
 }
@@ -109,11 +110,11 @@ func (c *Client) readActivity(d *description, number int, earlier Call, pending 
 	if known := cmp.Or(pending.GetLastAttemptCompleteTime(), pending.GetLastHeartbeatTime()); known != nil {
 		lostAt = known.AsTime()
 	}
-	at := &wire.Call{Target: progress.Target, Stage: progress.Stage, Made: progress.Retry}
-	for i := range progress.LostBefore(pending.GetAttempt()) {
-		progress.Attempts = append(progress.Attempts, at.Record(i, lostAt, wire.Lost()))
-		progress.Retry++
+	if pending.GetActivityId() == wire.ActivityID(number, 1) {
+		progress.FirstID = 1
 	}
+	lost := attempts.Lost(progress, pending.GetAttempt(), lostAt)
+	progress.Attempts, progress.Retry = append(progress.Attempts, lost...), progress.Retry+len(lost)
 	backoff := pending.GetState() == enums.PENDING_ACTIVITY_STATE_PAUSED ||
 		pending.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED && pending.GetAttempt() > 1
 	switch {
@@ -126,8 +127,11 @@ func (c *Client) readActivity(d *description, number int, earlier Call, pending 
 		progress.State, progress.Until = wire.Running, time.Time{}
 	}
 
-	activity := &pendingActivity{id: pending.GetActivityId(), backoff: backoff, paused: pending.GetPaused(), attempts: progress.Attempts}
-	progress.Attempts = slices.Concat(earlier.Attempts, progress.Attempts)
+	activity := &pendingActivity{
+		id: pending.GetActivityId(), attempts: progress.Attempts,
+		started: !backoff && pending.GetState() != enums.PENDING_ACTIVITY_STATE_SCHEDULED, backoff: backoff, paused: pending.GetPaused(),
+	}
+	progress.Attempts = attempts.Merge(progress.Attempts, earlier.Attempts)
 	if progress.Stage == policy.FallbackStage {
 		progress.Keyword = earlier.Keyword
 	}

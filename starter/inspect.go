@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/wire"
 )
 
@@ -49,7 +50,7 @@ func (c *Client) askWorkflow(ctx context.Context, d *description) {
 		if found && described[i].activity != nil && call.State == Running {
 			inActivity := described[i]
 			call.activity = inActivity.activity
-			call.Attempts = append(call.Attempts, wire.After(call.Attempts, inActivity.activity.attempts)...)
+			call.Attempts = attempts.Append(call.Attempts, inActivity.activity.attempts)
 			if inActivity.State != Running || len(inActivity.activity.attempts) > 0 {
 				inActivity.Attempts, inActivity.Cause = call.Attempts, cmp.Or(inActivity.Cause, call.Cause)
 				inActivity.Target, inActivity.Of = cmp.Or(inActivity.Target, call.Target), call.Of

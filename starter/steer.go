@@ -80,7 +80,7 @@ func (c *Client) Cancel(ctx context.Context, call Call) error {
 		return c.signal(ctx, call, steer)
 	}
 	steer.Attempts = call.activity.attempts
-	if err := c.signal(ctx, call, steer); err != nil {
+	if err := c.signal(ctx, call, steer); err != nil || call.activity.started {
 		return err
 	}
 	// Without the pause, a worker that comes later may send the next attempt before

@@ -19,14 +19,11 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/starter"
 )
 
-const (
-	dialTimeout = 5 * time.Second
-	// configInterval only sets how soon a broken file is logged: a call reads the file itself.
-	configInterval = time.Second
-)
+const dialTimeout = 5 * time.Second
 
 // Options configure a [Worker]. The zero value polls the default task queue of
 // a server on localhost, and opens no port.
@@ -37,6 +34,10 @@ type Options struct {
 	Temporal client.Options
 	// TaskQueue is empty for [starter.DefaultTaskQueue].
 	TaskQueue string
+	// Defer, if set, is asked before each attempt. It lets a worker serve only some
+	// workflows on a shared task queue: a deferred call sends no request, spends no
+	// retry, and is offered to the queue's workers again after wait.
+	Defer func(workflowID string) (wait time.Duration, deferred bool)
 
 	// Listen is the address of the console, /metrics and /healthz. A port alone,
 	// as in "8080", is on loopback, and ":8080" on every interface. Empty opens no port.
@@ -125,6 +126,7 @@ func (w *Worker) start(ctx context.Context, options Options) (err error) {
 	if w.plugin, err = llmretry.New(options.Plugin); err != nil {
 		return err
 	}
+	host.Of(w.plugin).Defer = options.Defer
 	if options.Listen != "" {
 		if w.site, err = openSite(options); err != nil {
 			return err
@@ -140,9 +142,6 @@ func (w *Worker) start(ctx context.Context, options Options) (err error) {
 	w.onStop(w.client.Close)
 	if err := w.poll(options); err != nil {
 		return err
-	}
-	if options.Plugin.ConfigFile != "" {
-		w.onStop(w.watchConfig())
 	}
 	if w.site != nil {
 		w.site.serve(w, options)
@@ -172,22 +171,6 @@ func (w *Worker) poll(options Options) error {
 	}
 	w.onStop(poller.Stop)
 	return nil
-}
-
-// watchConfig has the plugin look at its file, and log what it finds, while no call does.
-func (w *Worker) watchConfig() (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		for ticks := time.Tick(configInterval); ; {
-			select {
-			case <-done:
-				return
-			case <-ticks:
-				_ = w.plugin.ConfigError() // already logged
-			}
-		}
-	}()
-	return func() { close(done) }
 }
 
 func (w *Worker) fail(err error) {

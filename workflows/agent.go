@@ -179,7 +179,7 @@ func (a *agent) limitReached() string {
 func (a *agent) nextInput(ctx workflow.Context) agentInput {
 	o := a.conversation.options
 	if len(o.edits) > 0 {
-		o.patch, _ = json.Marshal(a.lastPolicy) // functions cannot travel, but their outcome can
+		o.patch, _ = json.Marshal(a.lastPolicy) // functions cannot travel, but their result can
 	}
 	return agentInput{
 		AgentInput: AgentInput{Input: Input{Provider: o.provider, Policy: o.patch}, AgentOptions: a.AgentOptions},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -12,14 +13,12 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/attempts"
+	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
-
-// A log past logHead+logTail records loses its middle, so that it always fits
-// in a payload beside the answer.
-const logHead, logTail = 50, 150
 
 // callSpec is what a caller asks for.
 type callSpec struct {
@@ -45,28 +44,45 @@ type call struct {
 	number int
 	policy policy.Policy
 	since  time.Time
+	log    []policy.Attempt
 
-	log []policy.Attempt
-	// attempts counts those that a long log has dropped, too.
-	attempts   int
+	// first is where the call began, or where an operator resumed it. failures
+	// has one for each target that was given up since, and backups are yet to be tried.
+	first    policy.Target
+	failures []*Error
+	backups  []policy.Target
+	targetState
+	// pending is a background response that has been bought and has not ended.
+	pending      *wire.Pending
+	pendingSince time.Time
+
 	progress   wire.Progress
 	activities int
 	// memoSlot is 0 while the call has no memo entry.
 	memoSlot int
-	probe    bool
-	// outage is set while the call waits for its target to come back.
-	outage bool
-
+	// probe lets the next request pass a closed gate.
+	probe  bool
 	cancel workflow.CancelFunc
-	// wake is set while the call waits on a timer.
-	wake workflow.Settable
+	// waking is set while the call waits on a timer.
+	waking workflow.Settable
+}
+
+// targetState is the part of a call that starts afresh on each target.
+type targetState struct {
+	target policy.Target
+	// via is "failover" or "hold" if one of them led here.
+	via   string
+	stage policy.Stage
+	// made counts the stage's attempts.
+	made    int
+	keyword string
+	deferrals
+	// phantomBackup is set by [call.dropOwnTarget].
+	phantomBackup bool
 }
 
 func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
-	p, err := r.snapshot(parent)
-	if err == nil {
-		p, err = spec.apply(parent, p)
-	}
+	p, err := r.policyFor(parent, spec.options)
 	if err != nil {
 		return reply{}, err
 	}
@@ -80,11 +96,11 @@ func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 	var ctx workflow.Context
 	ctx, c.cancel = workflow.WithCancel(parent)
 	r.open[c.number] = c
-	got, failure := c.finish(ctx)
+	body, failure := c.goThroughStages(ctx)
 	c.close(parent)
 
 	if failure == nil {
-		return got, nil
+		return c.reply(body), nil
 	}
 	failure.Attempts = c.log
 	if parent.Err() != nil && failure.Stop == policy.Canceled {
@@ -93,138 +109,151 @@ func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 	return reply{}, failure.forTemporal()
 }
 
-// finish goes through the targets, and again each time a hold is resumed.
-func (c *call) finish(ctx workflow.Context) (reply, *Error) {
-	own := cmp.Or(c.movedTo, policy.Target{Provider: c.provider, Model: c.model})
-	first, via := own, ""
+// goThroughStages runs activities until one answers, and after each failure does
+// what [stage.Next] says.
+func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
+	c.startOn(c.ownTarget(), "")
 	for {
-		body, failures := c.tryTargets(ctx, first, via)
-		if body != nil {
-			got := reply{body: body, truncated: (c.api == answer.Chat || c.api == answer.Responses) && answer.Truncated(body), attempts: c.log, policy: c.policy}
-			if first != own {
-				got.resumedOn = first
-			}
-			return got, nil
-		}
-		last := failures[len(failures)-1]
-		if overflow := c.shrinkable(failures); overflow != nil && last.Stop != policy.Canceled {
-			return reply{}, overflow
-		}
-		cause := c.holdCause(failures)
-		if cause == nil && first != own {
-			cause = last // an operator's typo must not lose the call
-		}
-		if cause == nil || last.Stop == policy.Canceled || c.outOfTime(ctx, 0) {
-			return reply{}, last
-		}
-		chosen, failure := c.hold(ctx, cause)
-		if failure != nil {
-			return reply{}, failure
-		}
-		via = "hold"
-		if c.api != "" {
-			first = policy.Target{Provider: cmp.Or(chosen.Provider, own.Provider), Model: cmp.Or(chosen.Model, own.Model)}
-		}
-	}
-}
-
-// tryTargets returns an answer, or the failure of each target that it tried.
-func (c *call) tryTargets(ctx workflow.Context, first policy.Target, via string) (json.RawMessage, []*Error) {
-	var failures []*Error
-	for targets := c.targets(first); ; via = "failover" {
-		l := &leg{call: c, target: targets[0], via: via, backups: targets[1:]}
-		body, failure := l.stages(ctx)
+		body, failure := c.runStage(ctx)
 		if failure == nil {
-			c.run.recovered(c.progress.Target)
+			c.run.wakeAfterOutage(c.progress.Target)
 			return body, nil
 		}
-		failures = append(failures, failure)
-		// By now the default provider has a name, which the list may use.
-		targets = slices.DeleteFunc(targets[1:], func(t policy.Target) bool { return t == c.progress.Target })
-		if len(targets) == 0 || !policy.FailsOver(&failure.Failure, l.stage) || c.outOfTime(ctx, 0) {
-			return nil, failures
+		step := c.nextStep(ctx, failure)
+		if step.Action != stage.Retry {
+			failure.Stop, c.failures = step.Stop, append(c.failures, failure)
 		}
-		c.explain(0, fmt.Sprintf("%s, failover to %s", failure.Stop, targets[0]))
+		switch step.Action {
+		case stage.Retry:
+			c.stage, c.made, c.keyword = step.Stage, step.Retry-1, step.Keyword
+			c.annotate(step.Wait, step.Why())
+			if !c.sleep(ctx, wire.Waiting, step.Wait.Std()) {
+				return nil, canceled()
+			}
+		case stage.Failover:
+			c.annotate(0, fmt.Sprintf("%s, failover to %s", step.Stop, c.backups[0]))
+			c.cancelResponse(ctx)
+			c.moveTo(c.backups, "failover")
+		case stage.Hold:
+			c.annotate(0, "held")
+			if failure := c.hold(ctx, step); failure != nil {
+				return nil, failure
+			}
+		case stage.Fail:
+			if len(failure.Attempts) > 0 {
+				c.annotate(0, step.Why())
+			}
+			return nil, c.errorOf(step.Cause)
+		}
 	}
 }
 
-func (c *call) targets(first policy.Target) []policy.Target {
-	targets := []policy.Target{first}
-	for _, t := range c.policy.Failover {
-		t.Provider, t.Model = cmp.Or(t.Provider, c.provider), cmp.Or(t.Model, c.model)
-		fits := c.api != "" && (c.api != answer.Embeddings || t.Model == c.model)
-		if fits && !slices.Contains(targets, t) {
-			targets = append(targets, t)
-		}
+func (c *call) nextStep(ctx workflow.Context, failure *Error) stage.Step {
+	state := stage.State{
+		Stage: c.stage, Made: c.made, Stopped: failure.Stop,
+		HasBackup: len(c.backups) > 0 || c.phantomBackup, Redirected: c.first != c.ownTarget(),
+		InConversation: c.conversation != "", CanShrink: c.conversation != "" && c.shrink != nil,
 	}
-	return targets
+	state.TimeLeft, state.HasDeadline = c.timeLeft(ctx)
+	for _, earlier := range c.failures {
+		state.Earlier = append(state.Earlier, &earlier.Failure)
+	}
+	seed := c.since
+	if len(c.log) > 0 {
+		seed = c.log[len(c.log)-1].Time
+	}
+	step := stage.Next(c.policy, state, &failure.Failure, c.random(seed))
+	if step.Action == stage.Failover && c.phantomBackup {
+		state.HasBackup = false
+		step = stage.Next(policy.Policy{Hold: c.policy.Hold}, state, &failure.Failure, 0)
+	}
+	return step
 }
 
-// shrinkable returns an overflow on any target, if the caller has a hook for it.
-func (c *call) shrinkable(failures []*Error) *Error {
-	for _, f := range failures {
-		if f.Code == classify.ContextWindowExceeded && c.conversation != "" && c.shrink != nil {
-			return f
-		}
-	}
-	return nil
+// errorOf returns the error that has a step's cause.
+func (c *call) errorOf(cause *classify.Failure) *Error {
+	return c.failures[slices.IndexFunc(c.failures, func(e *Error) bool { return &e.Failure == cause })]
 }
 
-// holdCause returns a failure to hold on. Any target's will do: a topped-up
-// account rescues the call even if the backup failed for another reason.
-func (c *call) holdCause(failures []*Error) *Error {
-	if failures[len(failures)-1].Final {
-		return nil
+// ownTarget is the one that the caller named, unless an operator has moved its conversation.
+func (c *call) ownTarget() policy.Target {
+	return cmp.Or(c.movedTo, policy.Target{Provider: c.provider, Model: c.model})
+}
+
+// startOn starts the call with fresh budgets on first, and then on its failover list.
+func (c *call) startOn(first policy.Target, via string) {
+	targets := stage.Targets(first, policy.Target{Provider: c.provider, Model: c.model}, c.policy.Failover)
+	c.first, c.failures = first, nil
+	c.moveTo(slices.DeleteFunc(targets, func(t policy.Target) bool { return t != first && !c.canUse(t) }), via)
+}
+
+// canUse is false for a wrapped activity, which has no other target, and for
+// embeddings on another model, whose vectors could not be compared.
+func (c *call) canUse(t policy.Target) bool {
+	return c.api != "" && (c.api != answer.Embeddings || t.Model == c.model)
+}
+
+func (c *call) moveTo(targets []policy.Target, via string) {
+	c.targetState = targetState{target: targets[0], via: via, stage: policy.RetryStage}
+	c.backups, c.progress.Target = targets[1:], targets[0]
+}
+
+// random draws from a time that is in history, so that replay draws the same.
+func (c *call) random(seed time.Time) float64 {
+	return rand.New(rand.NewPCG(uint64(seed.UnixMicro()), uint64(c.number))).Float64()
+}
+
+// budget is the number of retries that the current stage allows.
+func (c *call) budget() int {
+	if c.stage == policy.FallbackStage {
+		return c.policy.Fallback.MaxRetries
 	}
-	for _, f := range failures {
-		if c.policy.Hold.Holds(&f.Failure) {
-			return f
-		}
-	}
-	return nil
+	return c.policy.Retry.MaxRetries
 }
 
 // timeLeft returns what remains before the call's deadline, if it has one.
-func (c *call) timeLeft(ctx workflow.Context) (left time.Duration, bounded bool) {
+func (c *call) timeLeft(ctx workflow.Context) (left time.Duration, hasDeadline bool) {
 	limit := c.policy.Timeouts.Call.Std()
 	return (limit - workflow.Now(ctx).Sub(c.since)).Truncate(time.Millisecond), limit > 0
 }
 
 func (c *call) outOfTime(ctx workflow.Context, after time.Duration) bool {
-	left, bounded := c.timeLeft(ctx)
-	return bounded && after >= left
+	left, hasDeadline := c.timeLeft(ctx)
+	return hasDeadline && after >= left
 }
 
-func (c *call) record(attempts ...policy.Attempt) {
-	c.log, c.attempts = append(c.log, attempts...), c.attempts+len(attempts)
-	if len(c.log) > logHead+logTail {
-		c.log = slices.Delete(c.log, logHead, len(c.log)-logTail)
-	}
-	if len(c.log) > 0 {
+func (c *call) record(later []policy.Attempt) {
+	if c.log = attempts.Append(c.log, later); len(c.log) > 0 {
 		c.progress.Attempts = c.log[len(c.log)-1:]
 	}
 }
 
-// explain notes on the last attempt what the workflow decided after it.
-func (c *call) explain(wait policy.Duration, why string) {
+// annotate notes on the last attempt what the workflow decided after it.
+func (c *call) annotate(wait policy.Duration, why string) {
 	if n := len(c.log); n > 0 && c.log[n-1].Target == c.progress.Target {
 		c.log[n-1].Wait, c.log[n-1].Why = wait, wire.Clip(why, 150)
 	}
 }
 
+func (c *call) reply(body json.RawMessage) reply {
+	got := reply{body: body, attempts: c.log, policy: c.policy}
+	got.truncated = (c.api == answer.Chat || c.api == answer.Responses) && answer.Truncated(body)
+	if c.first != c.ownTarget() {
+		got.resumedOn = c.first
+	}
+	return got
+}
+
 func (c *call) close(ctx workflow.Context) {
+	c.cancelResponse(ctx)
 	c.cancel()
 	delete(c.run.open, c.number)
 	if c.conversation == "" {
-		c.run.worker.cache.Remove(c.run.cacheKey(c.transcriptName()))
+		c.run.host.Cache.Remove(c.run.cacheKey(c.transcriptName()))
 	}
-	c.withdraw(ctx)
+	c.unpublish(ctx)
 }
 
 func (c *call) transcriptName() string {
 	return cmp.Or(c.conversation, fmt.Sprintf("call-%d", c.number))
-}
-
-func canceled() *Error {
-	return &Error{Failure: classify.Failure{Code: classify.Aborted, Message: canceledMessage}, Stop: policy.Canceled}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry"
@@ -199,11 +200,11 @@ func TestOutageDoesNotFillTheHistoryOfAFanOut(t *testing.T) {
 	env := scripted(t).Environment()
 	var visits atomic.Int32
 	start, target := env.Now(), policy.Target{Provider: "default", Model: "m"}
-	env.RegisterActivityWithOptions(func(wire.Call) (wire.Outcome, error) {
+	env.RegisterActivityWithOptions(func(wire.Call) (wire.Result, error) {
 		if visits.Add(1); env.Now().Sub(start) < outage {
-			return wire.Outcome{Deferred: &wire.Deferral{Wait: policy.Duration(time.Second), Outage: true, Target: target}}, nil
+			return wire.Result{Deferred: &wire.Deferral{Wait: policy.Duration(time.Second), Outage: true, Target: target}}, nil
 		}
-		return wire.Outcome{Body: json.RawMessage("1"), Attempts: []policy.Attempt{{Target: target}}}, nil
+		return wire.Result{Body: json.RawMessage("1"), Attempts: []policy.Attempt{{Target: target}}}, nil
 	}, activity.RegisterOptions{Name: wire.WrappedPrefix + "gated"})
 
 	require.NoError(t, run(env, func(ctx workflow.Context) error {
@@ -219,4 +220,36 @@ func TestOutageDoesNotFillTheHistoryOfAFanOut(t *testing.T) {
 		return nil
 	}))
 	assert.Less(t, int(visits.Load()), 2*calls+300)
+}
+
+func TestBackgroundResponseIsPolledInSkippedTime(t *testing.T) {
+	queued := llmtest.Step{Body: `{"id":"resp_1","status":"queued"}`}
+	for name, tc := range map[string]struct {
+		script   []llmtest.Step
+		deadline time.Duration
+		want     error
+	}{
+		"it ends":               {script: []llmtest.Step{queued, queued, overloaded.RetryAfter(10 * time.Minute), ok}},
+		"it meets the deadline": {script: []llmtest.Step{queued}, deadline: 10 * time.Minute, want: classify.Timeout},
+	} {
+		t.Run(name, func(t *testing.T) {
+			require.NoError(t, run(scripted(t, tc.script...).Environment(), func(ctx workflow.Context) error {
+				start := workflow.Now(ctx)
+				_, err := workflows.Responses(ctx, hello, workflows.WithPolicy(func(p *policy.Policy) { p.Timeouts.Call = policy.Duration(tc.deadline) }))
+				assert.ErrorIs(t, err, tc.want)
+				assert.InDelta(t, 10*time.Minute, workflow.Now(ctx).Sub(start), float64(time.Minute))
+				return nil
+			}))
+		})
+	}
+}
+
+func TestPluginOfYourOwnWorksInTheSDKsOwnEnvironment(t *testing.T) {
+	provider := scripted(t, overloaded.RetryAfter(time.Hour), overloaded, ok)
+	plugin := llmretry.MustNew(llmretry.Options{Providers: []activities.Provider{provider.Named("default")}})
+	var suite testsuite.WorkflowTestSuite
+	require.NoError(t, run(suite.NewTestWorkflowEnvironment().SetWorkerOptions(worker.Options{Plugins: []worker.Plugin{plugin}}), func(ctx workflow.Context) error {
+		_, err := workflows.Chat(ctx, hello)
+		return err
+	}))
 }

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"encoding/json"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/transcript"
@@ -8,7 +10,7 @@ import (
 )
 
 const (
-	// maxCarriedInline is how much a [Carried] holds itself. That is stored twice,
+	// maxCarriedInline is how much a [Carried] has in itself. That is stored twice,
 	// in the old run's last event and the new run's first; pages are stored once.
 	maxCarriedInline = 256 << 10
 	// Temporal terminates a run at 50 MiB or 51,200 events.
@@ -21,6 +23,8 @@ type Carried struct {
 	RunID      string         `json:"run_id"`
 	Transcript transcript.Ref `json:"transcript"`
 	MovedTo    policy.Target  `json:"moved_to,omitzero"`
+	// Appended follows a transcript that the last run failed to copy.
+	Appended []json.RawMessage `json:"appended,omitempty"`
 }
 
 // ShouldContinueAsNew reports whether it is time for a workflow with
@@ -42,7 +46,7 @@ func nearLimits(info *workflow.Info) bool {
 // Carry returns the conversation as it is now, for [ResumeConversation].
 func (c *Conversation) Carry(ctx workflow.Context) *Carried {
 	if c.awaitCopy(ctx) != nil {
-		return c.copy.from // the next run may have better luck
+		return new(c.copy.from) // the next run may have better luck
 	}
 	snapshot, inline := c.log.Snapshot(), 0
 	// All of a run's conversations share one payload, and so one allowance.
@@ -51,6 +55,6 @@ func (c *Conversation) Carry(ctx workflow.Context) *Carried {
 		c.run.carriedOut += size
 	}
 	c.run.carried[c.name] = snapshot
-	c.run.share(ctx, c.name, snapshot)
+	c.run.cache(ctx, c.name, snapshot)
 	return &Carried{RunID: c.run.info.WorkflowExecution.RunID, Transcript: snapshot.Ref(c.name, inline), MovedTo: c.movedTo}
 }

@@ -92,7 +92,7 @@ func callAlone(ctx workflow.Context, spec callSpec, encode func() (body json.Raw
 		return reply{}, err
 	}
 	var log transcript.Log
-	if err := unhurried(ctx, func() error {
+	if err := withoutDeadlockDetection(ctx, func() error {
 		body, model, err := encode()
 		if err != nil {
 			return invalid("%v", err)

@@ -21,7 +21,7 @@ import (
 
 // Conversation is a chat request that grows. Each message is stored in history
 // when it is new, and not again with every reply, so history grows with the
-// text rather than with its square. It holds at most 32 MiB.
+// text rather than with its square. It may be up to 32 MiB long.
 //
 // A workflow may have several. Each belongs to the run that made it; see
 // [Conversation.Carry] for continue-as-new.
@@ -53,7 +53,7 @@ func newConversation(ctx workflow.Context, request any, o options) (*Conversatio
 	if err != nil {
 		return nil, err
 	}
-	if err := unhurried(ctx, func() error { return c.begin(request) }); err != nil {
+	if err := withoutDeadlockDetection(ctx, func() error { return c.begin(request) }); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -113,7 +113,7 @@ func appendTo[M any](c *Conversation, messages []M) error {
 		return err
 	}
 	if c.copying() {
-		c.copy.appended = append(c.copy.appended, lines...)
+		c.copy.from.Appended = append(c.copy.from.Appended, lines...)
 		return nil
 	}
 	if err := c.awaitCopy(nil); err != nil {

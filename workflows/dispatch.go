@@ -2,15 +2,16 @@ package workflows
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -19,77 +20,129 @@ import (
 // that it has time to report.
 const attemptGrace, deadlineGrace = 30 * time.Second, time.Second
 
-// dispatch runs one activity and adds its attempts to the log.
-func (l *leg) dispatch(ctx workflow.Context) (wire.Outcome, *Error) {
-	if l.run.heedOperator(); ctx.Err() != nil {
-		return wire.Outcome{}, canceled()
+// runStage runs activities on the call's target until there is an answer, or a
+// failure that the activity does not retry itself.
+func (c *call) runStage(ctx workflow.Context) (json.RawMessage, *Error) {
+	for {
+		if c.outOfTime(ctx, 0) || c.pending != nil && c.pollingLeft(ctx) <= 0 {
+			return nil, c.timedOut(ctx)
+		}
+		polled := c.pending != nil
+		result, failure := c.dispatch(ctx)
+		if result.Body != nil {
+			return result.Body, nil
+		}
+		c.dropOwnTarget(ctx)
+		switch {
+		case failure != nil || result.Deferred == nil: // the latter has bought a background response
+		case polled:
+			failure = c.awaitNextPoll(ctx, result)
+		default:
+			failure = c.awaitTurn(ctx, result.Deferred)
+		}
+		if failure != nil {
+			return nil, failure
+		}
 	}
-	l.setProgress(wire.Running, time.Time{})
-	if l.run.slots.Acquire(ctx, 1) != nil {
-		return wire.Outcome{}, canceled()
-	}
-	input := l.input(ctx)
-	l.activities++
-	l.probe = false
-	var outcome wire.Outcome
-	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, l.activityOptions(ctx, input)), l.activityType(), input).Get(ctx, &outcome)
-	l.run.slots.Release(1)
+}
 
-	if err == nil && outcome.Deferred == nil && outcome.Pending == nil && (outcome.Body == nil || len(outcome.Attempts) == 0) {
+// dispatch runs one activity and adds its attempts to the log.
+func (c *call) dispatch(ctx workflow.Context) (wire.Result, *Error) {
+	if c.run.handleSignals(); ctx.Err() != nil {
+		return wire.Result{}, canceled()
+	}
+	c.setProgress(wire.Running, time.Time{})
+	if c.run.slots.Acquire(ctx, 1) != nil {
+		return wire.Result{}, canceled()
+	}
+	input := c.input(ctx)
+	c.activities++
+	c.probe = false
+	var result wire.Result
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, c.activityOptions(ctx, input)), c.activityType(), input).Get(ctx, &result)
+	c.run.slots.Release(1)
+
+	if err == nil && result.Deferred == nil && result.Pending == nil && (result.Body == nil || len(result.Attempts) == 0) {
 		err = errors.New("its result is not llmretry's")
 	}
 	var failure *Error
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
-		return wire.Outcome{}, canceled()
+		return wire.Result{}, canceled()
 	default:
-		failure = l.failureOf(ctx, input, err)
-		outcome = wire.Outcome{Attempts: failure.Attempts}
+		failure = c.failureOf(ctx, input, err)
+		if result = (wire.Result{Attempts: failure.Attempts}); failure.stillPending {
+			result.Pending = c.pending
+		}
 	}
-	if n := len(outcome.Attempts); n > 0 {
-		l.made += n
-		l.progress.Target = outcome.Attempts[n-1].Target
-		l.record(outcome.Attempts...)
-	}
-	if outcome.Deferred != nil {
-		l.progress.Target = outcome.Deferred.Target
-	}
-	return outcome, failure
+	c.note(ctx, result)
+	return result, failure
 }
 
-func (l *leg) input(ctx workflow.Context) *wire.Call {
-	if !l.run.inline(l.newBytes) {
-		l.newBytes = 0
+// note takes what an activity reported, which includes the default provider's name.
+func (c *call) note(ctx workflow.Context, result wire.Result) {
+	c.made += len(result.Attempts)
+	c.record(result.Attempts)
+	switch n := len(result.Attempts); {
+	case result.Deferred != nil:
+		c.progress.Target = result.Deferred.Target
+	case result.Pending != nil:
+		c.progress.Target = result.Pending.Target
+	case n > 0:
+		c.progress.Target = result.Attempts[n-1].Target
 	}
-	if l.conversation != "" || l.newBytes == 0 {
-		l.run.share(ctx, l.transcriptName(), l.request)
+	if c.pending == nil && result.Pending != nil {
+		c.pendingSince = workflow.Now(ctx)
+	}
+	c.pending = result.Pending
+}
+
+// dropOwnTarget removes from the backups the target that the call is on, which the
+// failover list may name by the default provider's name. Older histories counted
+// it as a backup until the moment of failing over.
+func (c *call) dropOwnTarget(ctx workflow.Context) {
+	if i := slices.Index(c.backups, c.progress.Target); i >= 0 {
+		c.backups = slices.Delete(c.backups, i, i+1)
+		c.phantomBackup = len(c.backups) == 0 && !ownTargetIsNoBackup.applies(ctx)
+	}
+}
+
+func (c *call) input(ctx workflow.Context) *wire.Call {
+	if !c.run.canInline(c.newBytes) {
+		c.newBytes = 0
+	}
+	if c.conversation != "" || c.newBytes == 0 {
+		c.run.cache(ctx, c.transcriptName(), c.request)
 	}
 	input := &wire.Call{
-		Number: l.number, API: l.api, Target: l.target, SwapModel: l.target.Model != l.model,
-		Request: l.request.Ref(l.transcriptName(), l.newBytes),
-		Stage:   l.stage, Made: l.made, Of: l.budget(), Retry: l.policy.Retry, Timeouts: l.policy.Timeouts,
-		StopOn: l.stopOn(), CanFailOver: len(l.backups) > 0, Via: l.via,
-		Since: l.since, Probe: l.probe, Earlier: l.attempts, Pending: l.pending,
+		Number: c.number, API: c.api, Target: c.target, SwapModel: c.target.Model != c.model,
+		Request: c.request.Ref(c.transcriptName(), c.newBytes), Pending: c.pending, FirstID: attempts.NextID(c.log),
+		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.policy.Retry, Timeouts: c.policy.Timeouts,
+		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,
+		Since: c.since, Probe: c.probe,
 	}
-	if l.newBytes = 0; l.pending != nil {
-		input.Target = l.pending.Target // only that provider knows the id
+	c.newBytes = 0
+	if len(c.backups) == 1 {
+		input.LastBackup = c.backups[0]
 	}
-	if left, bounded := l.timeLeft(ctx); bounded {
+	if c.pending != nil {
+		input.Target = c.pending.Target // only that provider knows the id
+	}
+	if left, hasDeadline := c.timeLeft(ctx); hasDeadline {
 		input.TimeLeft = policy.Duration(max(left, time.Millisecond))
 	}
 	return input
 }
 
-func (l *leg) activityOptions(ctx workflow.Context, input *wire.Call) workflow.ActivityOptions {
-	retry := l.policy.Retry
+func (c *call) activityOptions(ctx workflow.Context, input *wire.Call) workflow.ActivityOptions {
+	retry := c.policy.Retry
 	options := workflow.ActivityOptions{
-		// Named, or the activity would follow the caller's own to their queue.
-		TaskQueue:           cmp.Or(l.taskQueue, l.run.info.TaskQueueName),
-		ActivityID:          wire.ActivityID(l.number, l.activities),
-		Summary:             l.summary(),
+		TaskQueue:           c.activityQueue(),
+		ActivityID:          wire.ActivityID(c.number, c.activities),
+		Summary:             c.summary(),
 		Priority:            workflow.GetActivityOptions(ctx).Priority,
-		StartToCloseTimeout: wire.Patience + l.policy.Timeouts.Request.Std() + attemptGrace,
+		StartToCloseTimeout: wire.MaxActivityWait + c.policy.Timeouts.Request.Std() + attemptGrace,
 		HeartbeatTimeout:    wire.HeartbeatTimeout,
 		// The activity states each delay itself; these apply after a crash.
 		RetryPolicy: &temporal.RetryPolicy{
@@ -102,87 +155,26 @@ func (l *leg) activityOptions(ctx workflow.Context, input *wire.Call) workflow.A
 	if input.TimeLeft > 0 {
 		options.ScheduleToCloseTimeout = input.TimeLeft.Std() + deadlineGrace
 	}
-	// A request for a background response may be accepted as the cancellation arrives.
-	options.WaitForCancellation = l.pending == nil && l.api == answer.Responses &&
-		answer.InBackground(l.request.Data) && backgroundIsAwaited.applies(ctx)
-	if l.pending != nil {
-		return pollOptions(options)
-	}
-	return options
-}
-
-// failureOf reads an activity's error. The result has at least one attempt,
-// unless the deadline came first.
-func (l *leg) failureOf(ctx workflow.Context, input *wire.Call, err error) *Error {
-	// A timeout's cause is the attempt before, so it must be looked for first.
-	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok {
-		return l.failureOfTimeout(ctx, input, timeout)
-	}
-	failure, ours := AsError(err)
-	if !ours {
-		failure = &Error{Failure: *l.foreignFailure(err), Stop: policy.NotRetried}
-	}
-	failure.cause = nil
-	if len(failure.Attempts) == 0 {
-		failure.Attempts = []policy.Attempt{input.Record(0, workflow.Now(ctx), &failure.Failure)}
-	}
-	// Without a reason, it was the server that would not retry.
-	if wait := failure.Attempts[len(failure.Attempts)-1].Wait; failure.Stop == "" && l.outOfTime(ctx, wait.Std()) {
-		failure.Stop = policy.Deadline
-	}
-	failure.Stop = cmp.Or(failure.Stop, policy.BudgetSpent)
-	return failure
-}
-
-// foreignFailure explains an error that our activity's code did not make.
-func (l *leg) foreignFailure(err error) *classify.Failure {
 	switch {
-	case wire.IsTooLarge(err):
-		return wire.Unstorable()
-	case !isNotRegistered(err):
-		return wire.Refused(classify.Unknown, "%s failed: %s", l.activityType(), wire.Clip(rootMessage(err), 500))
-	case l.activity != "":
-		return wire.Refused(classify.NotFound, "the worker has no activity %q; add it with activities.Register", l.activity)
+	case c.pending != nil:
+		return c.pollOptions(ctx, options)
+	case c.api == answer.Responses && answer.InBackground(c.request.Data) && backgroundIsAwaited.applies(ctx):
+		return submitOptions(options)
 	default:
-		return wire.Refused(classify.NotFound, "a worker on the task queue lacks the llmretry plugin")
+		return options
 	}
 }
 
-func (l *leg) activityType() string {
+// activityQueue is never empty, or the activity would follow the caller's own to their queue.
+func (c *call) activityQueue() string { return cmp.Or(c.taskQueue, c.run.info.TaskQueueName) }
+
+func (c *call) activityType() string {
 	switch {
-	case l.activity != "":
-		return wire.WrappedPrefix + l.activity
-	case l.pending != nil:
+	case c.activity != "":
+		return wire.WrappedPrefix + c.activity
+	case c.pending != nil:
 		return wire.PollActivity
 	default:
 		return wire.CallActivity
 	}
-}
-
-func isNotRegistered(err error) bool {
-	application, ok := errors.AsType[*temporal.ApplicationError](err)
-	return ok && application.Type() == "ActivityNotRegisteredError"
-}
-
-func (l *leg) failureOfTimeout(ctx workflow.Context, input *wire.Call, timeout *temporal.TimeoutError) *Error {
-	if l.pending != nil {
-		return l.unfinished(ctx, input)
-	}
-	var last wire.Progress
-	_ = timeout.LastHeartbeatDetails(&last) // there are none if no attempt lived to send any
-	failure := &Error{Failure: *wire.Lost(), Stop: policy.BudgetSpent, Attempts: last.Attempts}
-	budget := input.AttemptsLeft()
-	lost := max(1, min(last.LostBefore(budget+1), int(budget)-len(last.Attempts)))
-
-	kind := timeout.TimeoutType()
-	if kind == enums.TIMEOUT_TYPE_SCHEDULE_TO_CLOSE || kind == enums.TIMEOUT_TYPE_SCHEDULE_TO_START || l.outOfTime(ctx, 0) {
-		failure.Failure, failure.Stop, lost = *wire.TooLate(), policy.Deadline, 0
-		if last.State == wire.Running {
-			lost = 1
-		}
-	}
-	for range lost {
-		failure.Attempts = append(failure.Attempts, input.Record(len(failure.Attempts), workflow.Now(ctx), &failure.Failure))
-	}
-	return failure
 }

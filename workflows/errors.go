@@ -31,6 +31,8 @@ type Error struct {
 
 	// cause is Temporal's own error, if this one came of it.
 	cause error
+	// stillPending is true if the call's background response may be running yet.
+	stillPending bool
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s (%s)", e.headline(), ending{e}) }
@@ -84,7 +86,10 @@ func reportIn(details func(...any) error) (report wire.Report, ours bool) {
 const canceledMessage = "the call was canceled"
 
 func rebuild(report wire.Report, code classify.Code, message string, cause error) *Error {
-	return &Error{Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, Raw: report.Response, cause: cause}
+	return &Error{
+		Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, Raw: report.Response,
+		cause: cause, stillPending: report.StillPending,
+	}
 }
 
 func (e *Error) headline() string { return string(e.Code) + ": " + e.Message }

@@ -1,28 +1,31 @@
 package workflows
 
 import (
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/llmretry/llmretry/internal/transcript"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
-	"github.com/llmretry/llmretry/policy"
 )
 
-// NewInterceptor is for the plugin. It gives each workflow run its worker's
-// current policy and cache, and adds nothing to a run that makes no call.
-func NewInterceptor(current func() policy.Policy, cache *transcript.Cache) interceptor.WorkerInterceptor {
-	return &workerInterceptor{policy: current, cache: cache}
+func init() {
+	host.NewWorkflowInterceptor = func(h *host.Host) interceptor.WorkerInterceptor { return &workerInterceptor{host: h} }
+	host.RegisterWorkflows = register
 }
 
+// workerInterceptor gives each workflow run its worker's policy and cache. It
+// adds no command to a run that makes no call.
 type workerInterceptor struct {
 	interceptor.WorkerInterceptorBase
-	policy func() policy.Policy
-	cache  *transcript.Cache
+	host *host.Host
 }
 
 func (w *workerInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
-	return &inbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, &run{worker: w}}
+	// This runs before the workflow's code, which never reads the file itself. So a
+	// workflow that is started after the file was saved has the new policy.
+	w.host.Config.Latest()
+	return &inbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, &run{host: w.host}}
 }
 
 type runKey struct{}
@@ -48,7 +51,7 @@ func (i *inbound) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteW
 func (i *inbound) ExecuteUpdate(ctx workflow.Context, in *interceptor.UpdateInput) (any, error) {
 	i.run.coroutines++
 	defer func() { i.run.coroutines-- }()
-	i.run.awaitCopies(ctx)
+	i.run.awaitTurn(ctx)
 	return i.Next.ExecuteUpdate(workflow.WithValue(ctx, runKey{}, i.run), in)
 }
 
@@ -74,19 +77,33 @@ func (o *outbound) Go(ctx workflow.Context, name string, f func(workflow.Context
 	}
 	o.run.coroutines++
 	return o.Next.Go(ctx, name, func(ctx workflow.Context) {
-		o.run.awaitCopies(ctx)
+		o.run.awaitTurn(ctx)
 		f(ctx)
 		o.run.coroutines--
 	})
 }
 
-func (r *run) awaitCopies(ctx workflow.Context) {
-	awaitRegardless(ctx, func() bool { return r.copies == 0 })
+// SideEffect waits first, because its function may read a transcript and cannot wait itself.
+func (o *outbound) SideEffect(ctx workflow.Context, f func(workflow.Context) any) converter.EncodedValue {
+	o.run.awaitCopies(ctx)
+	return o.Next.SideEffect(ctx, f)
 }
 
-func (r *run) startReading() (stop func()) {
-	r.reading = true
-	return func() { r.reading = false }
+func (o *outbound) SideEffectWithOptions(ctx workflow.Context, options workflow.SideEffectOptions, f func(workflow.Context) any) converter.EncodedValue {
+	o.run.awaitCopies(ctx)
+	return o.Next.SideEffectWithOptions(ctx, options, f)
+}
+
+func (o *outbound) MutableSideEffect(ctx workflow.Context, id string, f func(workflow.Context) any, equal func(a, b any) bool) converter.EncodedValue {
+	o.run.awaitCopies(ctx)
+	return o.Next.MutableSideEffect(ctx, id, f, equal)
+}
+
+func (o *outbound) MutableSideEffectWithOptions(ctx workflow.Context, id string, options workflow.MutableSideEffectOptions,
+	f func(workflow.Context) any, equal func(a, b any) bool,
+) converter.EncodedValue {
+	o.run.awaitCopies(ctx)
+	return o.Next.MutableSideEffectWithOptions(ctx, id, options, f, equal)
 }
 
 func runOf(ctx workflow.Context) (*run, error) {

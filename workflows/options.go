@@ -3,8 +3,6 @@ package workflows
 import (
 	"encoding/json"
 
-	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/answer"
@@ -72,18 +70,7 @@ func (o options) apply(ctx workflow.Context, p policy.Policy) (policy.Policy, er
 	if err != nil {
 		return p, invalid("the call's policy is invalid: %v", err)
 	}
-	p.Retry = p.RetryStage()
 	return p, nil
-}
-
-// patchAsRecorded drops the null lists that an older history ignored.
-func patchAsRecorded(ctx workflow.Context, patch json.RawMessage) json.RawMessage {
-	for _, list := range []string{"failover", "hold.codes", "retry.codes", "fallback.keywords", "fallback.stock_keywords"} {
-		if gjson.GetBytes(patch, list).Raw == "null" && !nullClearsList.applies(ctx) {
-			patch, _ = sjson.DeleteBytes(patch, list) // the path was just read
-		}
-	}
-	return patch
 }
 
 // check refuses an option that a lone call to this API, or to a wrapped activity, cannot apply.

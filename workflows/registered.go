@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/host"
 )
 
 // The workflows that the plugin registers, for clients and workflows in any language.
@@ -43,21 +44,15 @@ type agentInput struct {
 	Continued *continuation `json:"continued,omitempty"`
 }
 
-// Registry is a worker, a replayer, or the SDK's test environment.
-type Registry interface {
-	RegisterWorkflowWithOptions(fn any, options workflow.RegisterOptions)
-}
-
-// Register is for the plugin. It adds the workflows above to a worker.
-func Register(registry Registry, versioning workflow.VersioningBehavior) {
-	register := func(name string, fn any) {
+func register(registry host.WorkflowRegistry, versioning workflow.VersioningBehavior) {
+	add := func(name string, fn any) {
 		// A replayer runs its plugins again for each history.
 		registry.RegisterWorkflowWithOptions(fn, workflow.RegisterOptions{Name: name, DisableAlreadyRegisteredCheck: true, VersioningBehavior: versioning})
 	}
-	register(ChatWorkflow, llmretryChat)
-	register(ResponsesWorkflow, llmretryResponses)
-	register(EmbeddingsWorkflow, llmretryEmbeddings)
-	register(AgentWorkflow, llmretryAgent)
+	add(ChatWorkflow, llmretryChat)
+	add(ResponsesWorkflow, llmretryResponses)
+	add(EmbeddingsWorkflow, llmretryEmbeddings)
+	add(AgentWorkflow, llmretryAgent)
 }
 
 // rawResult spares a workflow the decoding of an answer that it only passes on.

@@ -77,7 +77,7 @@ func decoded[T any](got reply, err error) (*Result[T], error) {
 	return result, decodeResponse(result.Raw, &result.Response)
 }
 
-// decodeResponse bends an answer to go-openai's types where providers differ from them.
+// decodeResponse adapts an answer to go-openai's types where providers differ from them.
 func decodeResponse(raw []byte, into any) error {
 	switch into := into.(type) {
 	case *openai.ChatCompletionResponse:
@@ -94,13 +94,13 @@ func decodeResponse(raw []byte, into any) error {
 	}
 	err := json.Unmarshal(raw, into)
 	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
-	if err == nil || ok && !holdsAnswer(mismatch.Field) {
+	if err == nil || ok && !isPartOfAnswer(mismatch.Field) {
 		return nil // an odd timestamp or id leaves the rest decoded
 	}
 	return fmt.Errorf("the answer is in Raw, but does not fit %T: %w", into, err)
 }
 
-func holdsAnswer(field string) bool {
+func isPartOfAnswer(field string) bool {
 	return field == "" || field == "output" || strings.HasPrefix(field, "choices.message") || strings.HasPrefix(field, "data.embedding")
 }
 

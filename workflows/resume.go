@@ -43,15 +43,42 @@ func ResumeConversation(ctx workflow.Context, carried *Carried, opts ...Option) 
 	return c, nil
 }
 
+// copyBarrier keeps the user's other coroutines from running while a transcript is
+// copied in the background, so that none of them sees it unfinished.
+type copyBarrier struct {
+	copies int
+	// coroutines counts the user's own, beside the workflow's function.
+	coroutines int
+	// arrived and released number those that wait, which go on in that order.
+	arrived, released int
+	// reading is set during a query or an Update's validator, which cannot wait.
+	reading bool
+}
+
+func (b *copyBarrier) awaitCopies(ctx workflow.Context) {
+	awaitRegardless(ctx, func() bool { return b.copies == 0 })
+}
+
+func (b *copyBarrier) awaitTurn(ctx workflow.Context) {
+	turn := b.arrived
+	b.arrived++
+	awaitRegardless(ctx, func() bool { return b.copies == 0 && b.released == turn })
+	b.released++
+}
+
+func (b *copyBarrier) startReading() (stop func()) {
+	b.reading = true
+	return func() { b.reading = false }
+}
+
 // transcriptCopy is the state of a transcript that must be fetched from another run.
 type transcriptCopy struct {
-	from *Carried
+	// from gains the messages that are appended before the copy is done.
+	from Carried
 	// caller is the context of the coroutine that resumed the conversation.
 	caller workflow.Context
-	// appended are the messages that wait for the copy.
-	appended []json.RawMessage
-	done     bool
-	err      error
+	done   bool
+	err    error
 }
 
 // resumeConversation leaves a conversation whose copy is set for [Conversation.copyIn].
@@ -66,7 +93,7 @@ func resumeConversation(ctx workflow.Context, carried *Carried, o options) (*Con
 	c.movedTo = carried.MovedTo
 	c.run.carriedIn += carried.Transcript.Size
 	if len(carried.Transcript.New) == 0 {
-		c.copy = &transcriptCopy{from: carried, caller: ctx}
+		c.copy = &transcriptCopy{from: *carried, caller: ctx}
 	} else if err := c.restore(ctx, carried.Transcript.New); err != nil {
 		return nil, err
 	}
@@ -74,7 +101,7 @@ func resumeConversation(ctx workflow.Context, carried *Carried, o options) (*Con
 }
 
 func (c *Conversation) restore(ctx workflow.Context, lines []json.RawMessage) error {
-	return unhurried(ctx, func() (err error) {
+	return withoutDeadlockDetection(ctx, func() (err error) {
 		if lines, err = encodeMessages(lines); err != nil {
 			return err
 		}
@@ -88,14 +115,14 @@ func (c *Conversation) restore(ctx workflow.Context, lines []json.RawMessage) er
 }
 
 func (c *Conversation) copyIn(ctx workflow.Context) error {
-	data, err := c.run.fetchTranscript(ctx, c.copy.from)
+	data, err := c.run.fetchTranscript(ctx, &c.copy.from)
 	if err == nil {
 		err = c.restore(ctx, transcript.Lines(data))
 	}
 	if err == nil {
-		err = appendLines(&c.log, c.copy.appended...)
+		err = appendLines(&c.log, c.copy.from.Appended...)
 	}
-	*c.copy = transcriptCopy{from: c.copy.from, caller: c.copy.caller, done: true, err: err}
+	c.copy.done, c.copy.err = true, err
 	return err
 }
 

@@ -1,14 +1,13 @@
 package workflows
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
@@ -30,7 +29,7 @@ const (
 
 // run is what the calls of one workflow run share.
 type run struct {
-	worker  *workerInterceptor
+	host    *host.Host
 	info    *workflow.Info
 	slots   workflow.Semaphore
 	signals workflow.ReceiveChannel
@@ -45,16 +44,12 @@ type run struct {
 	// carriedIn and carriedOut count the bytes resumed, and those carried inline.
 	carriedIn, carriedOut int
 
-	// copies counts the transcripts that are being copied in the background, and
-	// coroutines the user's own, beside the workflow's function.
-	copies, coroutines int
-	// reading is set during a query or an Update's validator, which cannot wait.
-	reading bool
+	copyBarrier
 
 	inlineTask, inlined int
-	// recorded and decoded save decoding the same policy for each call.
-	recorded json.RawMessage
-	decoded  policy.Policy
+
+	workerPolicy recorded[policy.Policy]
+	defaultRetry recorded[policy.Retry]
 }
 
 // start sets the run up when it first uses llmretry.
@@ -73,26 +68,8 @@ func (r *run) start(ctx workflow.Context) error {
 	)
 }
 
-// snapshot returns the worker's policy as history has it. A marker is written
-// only for a run's first call and after a change.
-func (r *run) snapshot(ctx workflow.Context) (policy.Policy, error) {
-	var recorded json.RawMessage
-	err := workflow.MutableSideEffect(ctx, "llmretry.policy",
-		func(workflow.Context) any {
-			current, _ := json.Marshal(r.worker.policy()) // a valid policy always marshals
-			return json.RawMessage(current)
-		},
-		func(a, b any) bool { return bytes.Equal(a.(json.RawMessage), b.(json.RawMessage)) },
-	).Get(&recorded)
-	if err == nil && !bytes.Equal(recorded, r.recorded) {
-		r.recorded, r.decoded = recorded, policy.Policy{}
-		err = json.Unmarshal(recorded, &r.decoded)
-	}
-	return r.decoded, err
-}
-
-// inline reports whether an activity's input may carry this much new text.
-func (r *run) inline(size int) bool {
+// canInline reports whether an activity's input may carry this much new text.
+func (r *run) canInline(size int) bool {
 	if task := r.info.GetCurrentHistoryLength(); task != r.inlineTask {
 		r.inlineTask, r.inlined = task, 0
 	}
@@ -103,17 +80,17 @@ func (r *run) inline(size int) bool {
 	return true
 }
 
-// share puts a transcript in this worker's cache, which spares a query to an
+// cache puts a transcript in this worker's cache, which spares a query to an
 // activity that runs here. No command depends on it.
-func (r *run) share(ctx workflow.Context, name string, s transcript.Snapshot) {
+func (r *run) cache(ctx workflow.Context, name string, s transcript.Snapshot) {
 	if !workflow.IsReplaying(ctx) {
-		r.worker.cache.Put(r.cacheKey(name), s)
+		r.host.Cache.Put(r.cacheKey(name), s)
 	}
 }
 
 func (r *run) forgetConversations() {
 	for _, c := range r.conversations {
-		r.worker.cache.Remove(r.cacheKey(c.name))
+		r.host.Cache.Remove(r.cacheKey(c.name))
 	}
 }
 
@@ -133,13 +110,13 @@ func (r *run) openCalls() []*call {
 func (r *run) listen(ctx workflow.Context) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	for workflow.Await(ctx, func() bool { return r.signals.Len() > 0 }) == nil {
-		r.heedOperator()
+		r.handleSignals()
 	}
 }
 
-// heedOperator acts on the signals that have arrived. A call does so itself before
+// handleSignals acts on the signals that have arrived. A call does so itself before
 // each activity, or a timer that fired in the same workflow task would beat a cancel.
-func (r *run) heedOperator() {
+func (r *run) handleSignals() {
 	for steer := (wire.Steer{}); r.signals.ReceiveAsync(&steer); steer = (wire.Steer{}) {
 		for _, c := range r.openCalls() {
 			if steer.Call == 0 || steer.Call == c.number {

@@ -22,8 +22,8 @@ func chatWithShrinking(ctx workflow.Context, request any, o options) (reply, err
 		return reply{}, err
 	}
 	c := &Conversation{run: r, name: fmt.Sprintf("chat-%d", r.lastCall+1), options: o}
-	defer r.worker.cache.Remove(r.cacheKey(c.name))
-	if err := unhurried(ctx, func() error { return c.begin(request) }); err != nil {
+	defer r.host.Cache.Remove(r.cacheKey(c.name))
+	if err := withoutDeadlockDetection(ctx, func() error { return c.begin(request) }); err != nil {
 		return reply{}, err
 	}
 	return c.reply(ctx)
@@ -41,7 +41,7 @@ func (c *Conversation) shrink(ctx workflow.Context, overflow error) error {
 	}
 	// Another coroutine may have appended while the hook waited.
 	now := c.lines()
-	return unhurried(ctx, func() error { return c.Replace(slices.Concat(after, now[min(count, len(now)):])) })
+	return withoutDeadlockDetection(ctx, func() error { return c.Replace(slices.Concat(after, now[min(count, len(now)):])) })
 }
 
 func totalSize(messages []json.RawMessage) (size int) {

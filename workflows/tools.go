@@ -131,7 +131,7 @@ func (t *toolbox) call(ctx workflow.Context, function gjson.Result) (string, err
 func (t *toolbox) activityContext(ctx workflow.Context, name string, checkAfter time.Duration) workflow.Context {
 	options := workflow.ActivityOptions{
 		TaskQueue:           t.queue(),
-		Summary:             fmt.Sprintf("tool %s · turn %d", literal(name, 100), t.turns),
+		Summary:             fmt.Sprintf("tool %s · turn %d", escapeMarkdown(name, 100), t.turns),
 		StartToCloseTimeout: t.timeout(),
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: int32(min(max(t.ToolAttempts, 1), math.MaxInt32))},
 	}
@@ -140,7 +140,7 @@ func (t *toolbox) activityContext(ctx workflow.Context, name string, checkAfter 
 		options.ScheduleToStartTimeout = checkAfter
 	case t.conversation.options.taskQueue == "": // this queue's workers make the calls, so they have the plugin
 		r.lastTool++
-		options.ActivityID, options.HeartbeatTimeout = fmt.Sprint(wire.TendedPrefix, r.lastTool), wire.HeartbeatTimeout
+		options.ActivityID, options.HeartbeatTimeout = fmt.Sprint(wire.ToolPrefix, r.lastTool), wire.HeartbeatTimeout
 	}
 	return workflow.WithActivityOptions(ctx, options)
 }

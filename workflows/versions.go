@@ -1,6 +1,15 @@
 package workflows
 
-import "go.temporal.io/sdk/workflow"
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/llmretry/llmretry/policy"
+)
 
 // change names a fix that alters a workflow's commands. Histories from before it
 // must replay as they ran. Each is asked about only on the path that it affects,
@@ -15,10 +24,30 @@ const (
 	ownTargetIsNoBackup  change = "llmretry.own-target-is-no-backup"
 	agentReportsLength   change = "llmretry.agent-reports-length"
 	busyToolWorkerIsKept change = "llmretry.busy-tool-worker-is-kept"
+	defaultsAreRecorded  change = "llmretry.defaults-are-recorded"
 	resumeDoesNotBlock   change = "llmretry.resume-does-not-block"
 )
 
 // applies is false while replaying a history from before the change.
 func (c change) applies(ctx workflow.Context) bool {
 	return workflow.GetVersion(ctx, string(c), workflow.DefaultVersion, 1) == 1
+}
+
+// patchAsRecorded drops the null lists that an older history ignored.
+func patchAsRecorded(ctx workflow.Context, patch json.RawMessage) json.RawMessage {
+	for _, list := range []string{"failover", "hold.codes", "retry.codes", "fallback.keywords", "fallback.stock_keywords"} {
+		if gjson.GetBytes(patch, list).Raw == "null" && !nullClearsList.applies(ctx) {
+			patch, _ = sjson.DeleteBytes(patch, list) // the path was just read
+		}
+	}
+	return patch
+}
+
+// format1Retry is the default retry stage of the histories that did not record it.
+func format1Retry() policy.Retry {
+	return policy.Retry{
+		Mode: policy.Whitelist, MaxRetries: 5, Multiplier: 2, Jitter: 0.1,
+		InitialDelay: policy.Duration(500 * time.Millisecond), MaxDelay: policy.Duration(10 * time.Second),
+		RetryAfter: policy.Honor, MaxRetryAfter: policy.Duration(time.Hour),
+	}
 }

@@ -12,38 +12,38 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// summary labels the leg's next activity, or the timer before it, in the Web UI.
-func (l *leg) summary() string {
-	summary := literal(l.target.String(), 100)
+// summary labels the call's next activity, or the timer before it, in the Web UI.
+func (c *call) summary() string {
+	summary := escapeMarkdown(c.target.String(), 100)
 	switch {
-	case l.stage == policy.FallbackStage:
-		summary += fmt.Sprintf(" · fallback retry %d of %d · keyword %q", l.made+1, l.budget(), literal(l.keyword, 40))
-	case l.made > 0:
-		summary += fmt.Sprintf(" · retry %d of %d", l.made, l.budget())
+	case c.stage == policy.FallbackStage:
+		summary += fmt.Sprintf(" · fallback retry %d of %d · keyword %q", c.made+1, c.budget(), escapeMarkdown(c.keyword, 40))
+	case c.made > 0:
+		summary += fmt.Sprintf(" · retry %d of %d", c.made, c.budget())
 	default:
-		summary += fmt.Sprintf(" · retry stage, up to %d retries", l.budget())
+		summary += fmt.Sprintf(" · retry stage, up to %d retries", c.budget())
 	}
-	if l.pending != nil {
-		summary += " · polling " + literal(l.pending.ID, 80)
+	if c.pending != nil {
+		summary += " · polling " + escapeMarkdown(c.pending.ID, 80)
 	}
-	if l.via != "" {
-		summary += " · after " + l.via
+	if c.via != "" {
+		summary += " · after " + c.via
 	}
 	return summary
 }
 
 var markup = regexp.MustCompile("[][*`<>&~$#|\\\\\r\n]|://|--|\\b_|_\\b")
 
-// literal clips a name for a summary, and keeps the Web UI from reading it as Markdown.
-func literal(name string, size int) string {
+// escapeMarkdown clips a name for a summary, and keeps the Web UI from reading it as Markdown.
+func escapeMarkdown(name string, size int) string {
 	if name = wire.Clip(name, size); !markup.MatchString(name) {
 		return name
 	}
-	return "`" + unfenced(name) + "`"
+	return "`" + oneLine(name) + "`"
 }
 
-// unfenced returns text as one line that cannot end a code span or a fence.
-func unfenced(text string) string {
+// oneLine returns text as one line that cannot end a code span or a fence.
+func oneLine(text string) string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(text, "`", "'")), " ")
 }
 
@@ -61,8 +61,8 @@ func (c *call) publish(ctx workflow.Context) {
 	c.setMemo(ctx, progress)
 }
 
-// withdraw undoes publish when the call ends.
-func (c *call) withdraw(ctx workflow.Context) {
+// unpublish undoes publish when the call ends.
+func (c *call) unpublish(ctx workflow.Context) {
 	if len(c.log) > 1 {
 		c.showLog(ctx)
 	}
@@ -88,12 +88,12 @@ func (c *call) showLog(ctx workflow.Context) {
 	var details strings.Builder
 	fmt.Fprintf(&details, "Attempts of call %d\n\n```text\n", c.number)
 	for _, a := range c.log[max(0, len(c.log)-shown):] {
-		outcome := "OK"
+		result := "OK"
 		if a.Code != "" {
-			outcome = fmt.Sprintf("%s: %s → %s", a.Code, wire.Clip(a.Message, 160), a.Why)
+			result = fmt.Sprintf("%s: %s → %s", a.Code, wire.Clip(a.Message, 160), a.Why)
 		}
-		line := fmt.Sprintf("%s %s %s #%d %s", a.Time.Format("15:04:05Z"), a.Target, a.Stage, a.Number, outcome)
-		details.WriteString(unfenced(line) + "\n")
+		line := fmt.Sprintf("%s %s %s #%d %s", a.Time.Format("15:04:05Z"), a.Target, a.Stage, a.Number, result)
+		details.WriteString(oneLine(line) + "\n")
 	}
 	c.run.details = details.String() + "```"
 	workflow.SetCurrentDetails(ctx, c.run.details)

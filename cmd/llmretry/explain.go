@@ -11,6 +11,8 @@ import (
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/explain"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/internal/host"
+	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -33,7 +35,7 @@ func (a *app) explain(paths []string) (failed error) {
 	if err != nil {
 		return err
 	}
-	explainer := explain.Explainer{Policy: plugin.Policy(), Settings: plugin.Settings()}
+	explainer := explain.Explainer{Policy: plugin.Policy(), Providers: host.Of(plugin).Config.Current().Providers}
 	for _, path := range paths {
 		verdict := explainer.File(path)
 		if verdict.Error != "" {
@@ -62,7 +64,7 @@ func (a *app) printVerdict(v explain.Verdict) {
 	if v.WaitMS != nil {
 		rows = append(rows, []string{"stated wait", policy.Duration(time.Duration(*v.WaitMS) * time.Millisecond).String()})
 	}
-	retry, fallback := "no: the mode does not retry this failure", "no: no keyword fires"
+	retry, fallback := "no: this failure is not retried", "no: no keyword fires"
 	if v.Retry {
 		retry = waits(v.Schedule, policy.RetryStage)
 	}
@@ -81,10 +83,10 @@ func (a *app) printVerdict(v explain.Verdict) {
 }
 
 // waits lists one stage's part of a schedule.
-func waits(schedule []policy.Decision, stage policy.Stage) string {
+func waits(schedule []stage.PlannedRetry, of policy.Stage) string {
 	var each []string
 	for _, d := range schedule {
-		if d.Stage == stage {
+		if d.Stage == of {
 			each = append(each, d.Wait.String())
 		}
 	}

@@ -53,7 +53,7 @@ func TestTheNextCallObeysASetting(t *testing.T) {
 	b.see("#save-state", "in force")
 	assert.Contains(t, r.config(), "failover: [{model: small}]\nhold:\n  codes: [QUOTA]\n")
 	retry := r.worker.Plugin().Policy().Retry
-	assert.True(t, retry.Mode == policy.Blacklist && retry.Retries(classify.Server), "a new mode brings its own codes")
+	assert.True(t, retry.Mode == policy.Blacklist && !slices.Contains(retry.Codes, classify.Server), "a new mode brings its own codes")
 
 	b.click("#reset")
 	b.see("#schedule", "8 retries")

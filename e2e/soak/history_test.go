@@ -83,7 +83,7 @@ func (s *story) read(id string, event *history.HistoryEvent) error {
 
 	case *history.HistoryEvent_ActivityTaskCompletedEventAttributes:
 		if c := s.byEvent[e.ActivityTaskCompletedEventAttributes.GetScheduledEventId()]; c != nil {
-			var outcome wire.Outcome
+			var outcome wire.Result
 			err := data.FromPayloads(e.ActivityTaskCompletedEventAttributes.GetResult(), &outcome)
 			c.attempts, c.to = append(c.attempts, outcome.Attempts...), at
 			return err

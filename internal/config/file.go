@@ -3,19 +3,15 @@ package config
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -26,8 +22,8 @@ const MaxSize = 256 << 10
 // File is what a config file says, or what a program says in its place.
 type File struct {
 	Policy    policy.Policy
-	Providers []activities.Provider
-	Pacing    activities.Pacing
+	Providers []Provider
+	Pacing    Pacing
 	Rules     []classify.Rule
 }
 
@@ -36,10 +32,10 @@ type document struct {
 	// The policy reads its own keys; they are listed to be known.
 	Enabled, Retry, Fallback, Failover, Hold, Timeouts yaml.Node
 
-	Providers map[string]activities.Provider
+	Providers map[string]Provider
 	Pacing    struct {
 		Enabled *bool
-		Limits  []activities.Limit
+		Limits  []Limit
 	}
 	Rules []classify.Rule
 }
@@ -91,57 +87,14 @@ func (f File) over(text []byte) (File, error) {
 	return f, err
 }
 
-// addProviders keeps the file's order, because the first provider is the
-// default. One that f already has stays in its place.
-func (f *File) addProviders(section *yaml.Node, byName map[string]activities.Provider) {
-	for pair := range slices.Chunk(section.Content, 2) {
-		p := byName[pair[0].Value]
-		p.Name = pair[0].Value
-		if i := slices.IndexFunc(f.Providers, func(q activities.Provider) bool { return cmp.Or(q.Name, "default") == p.Name }); i >= 0 {
-			f.Providers[i] = overlay(f.Providers[i], p)
-		} else {
-			f.Providers = append(f.Providers, p)
-		}
-	}
-}
-
-// overlay returns a provider from code with what the file sets. A key or a
-// header that the code gave for one host never goes to another.
-func overlay(code, file activities.Provider) activities.Provider {
-	file.Transport = code.Transport
-	if code.BaseURL != "" && file.BaseURL != "" && hostOf(code.BaseURL) != hostOf(file.BaseURL) {
-		return file
-	}
-	if file.APIKeyEnv == "" {
-		file.APIKey, file.APIKeyEnv = code.APIKey, code.APIKeyEnv
-	}
-	file.BaseURL, file.Azure = cmp.Or(file.BaseURL, code.BaseURL), cmp.Or(file.Azure, code.Azure)
-	headers := map[string]string{}
-	for _, given := range []map[string]string{code.Headers, file.Headers} {
-		for name, value := range given {
-			headers[http.CanonicalHeaderKey(name)] = value
-		}
-	}
-	file.Headers = headers
-	return file
-}
-
-func hostOf(baseURL string) string {
-	u, err := url.Parse(strings.TrimSpace(baseURL))
-	if err != nil {
-		return baseURL // it is refused later, with a better message
-	}
-	return strings.ToLower(u.Host)
-}
-
 var (
 	unknownField = regexp.MustCompile(`field (.+) not found in type .*`)
 	// The library's message quotes the value, which may be a key.
 	wrongKind = regexp.MustCompile(`cannot unmarshal .* into (\S+).*`)
 )
 
-// slips are what pasting leaves in a file, and YAML's own errors do not name.
-var slips = []struct {
+// pasteErrors are what pasting leaves in a file, and YAML's own errors do not name.
+var pasteErrors = []struct {
 	pattern *regexp.Regexp
 	hint    string
 }{
@@ -150,11 +103,11 @@ var slips = []struct {
 	{regexp.MustCompile("(?m)^```"), "is a Markdown fence, which is no part of the YAML"},
 }
 
-// withHint adds the likely cause to the error of a file that has a slip.
+// withHint adds the likely cause to the error of a file that has one of the pasteErrors.
 func withHint(err error, text []byte) error {
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(text); at != nil {
-			return fmt.Errorf("%w (line %d %s)", err, bytes.Count(text[:at[0]], []byte("\n"))+1, slip.hint)
+	for _, known := range pasteErrors {
+		if at := known.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("%w (line %d %s)", err, bytes.Count(text[:at[0]], []byte("\n"))+1, known.hint)
 		}
 	}
 	return err

@@ -2,48 +2,61 @@ package config
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/llmretry/llmretry/activities"
+	"golang.org/x/sync/singleflight"
+
 	"github.com/llmretry/llmretry/internal/textfile"
 	"github.com/llmretry/llmretry/policy"
 )
 
-// settleTime is how long a changed file must stay the same to count as saved.
-// Editors write in place, and half a file can be valid YAML.
-const settleTime = 25 * time.Millisecond
+const (
+	// settleTime is how long a changed file must stay the same to count as saved.
+	// Editors write in place, and half a file can be valid YAML.
+	settleTime = 25 * time.Millisecond
+	// pollInterval is how often [Source.Watch] reads the file. Unlike file
+	// notifications, polling works through renames, symlinks and network mounts.
+	pollInterval = 100 * time.Millisecond
+	// maxReadWait is how long [Source.Latest] waits for a slow disk.
+	maxReadWait = 250 * time.Millisecond
+)
 
-// Config is a checked configuration. It does not change once made.
-type Config struct {
-	Policy   policy.Policy
-	Settings *activities.Settings
+// Snapshot is a checked configuration. It does not change once it is made.
+type Snapshot[P any] struct {
+	Policy policy.Policy
+	Pacing Pacing
+	// Providers is what the source's build function made of the file.
+	Providers P
+	// Problem is why the file, as it is now, is not the one in force.
+	Problem error
+
+	file File
+	seen reading
 }
-
-// check returns what keeps p from being put in force beside c's providers.
-func (c Config) check(p policy.Policy) error { return errors.Join(p.Validate(), c.Settings.Check(p)) }
 
 // Source serves the last good configuration. It is safe for concurrent use.
-//
-// It reads the file whenever it is asked, which takes microseconds. Unlike a
-// watcher, that works through renames, symlinks and network mounts alike, and
-// leaves no gap between a save and the next call.
-type Source struct {
-	path   string
+type Source[P any] struct {
+	// Path is empty if there is no file.
+	Path string
+
 	base   File
+	build  func(File) (P, error)
 	logger *slog.Logger
 
-	mu      sync.Mutex
-	seen    reading
-	current Config
-	problem error
+	current atomic.Pointer[Snapshot[P]]
+	reads   singleflight.Group
+	// writing is taken to replace current. Readers never take it.
+	writing sync.Mutex
 }
 
-// reading is the outcome of one look at the file.
+// reading is the result of reading the file once.
 type reading struct {
 	text []byte
 	err  error
@@ -54,107 +67,128 @@ func (r reading) equal(other reading) bool {
 }
 
 // Open returns a source of base, overlaid with the file at path if that is not
-// empty. An optional file may be missing until it first appears.
-func Open(path string, optional bool, base File, logger *slog.Logger) (*Source, error) {
-	s := &Source{path: path, base: base, logger: logger}
-	if path != "" {
-		s.seen = s.read()
+// empty. An optional file may be missing until it first appears. build makes the
+// providers from each version, and may refuse it.
+func Open[P any](path string, optional bool, base File, build func(File) (P, error), logger *slog.Logger) (*Source[P], error) {
+	s := &Source[P]{Path: path, base: base, build: build, logger: logger}
+	seen := s.read()
+	if seen.err != nil && (!optional || !errors.Is(seen.err, fs.ErrNotExist)) {
+		return nil, seen.err
 	}
-	if s.seen.err != nil && (!optional || !errors.Is(s.seen.err, fs.ErrNotExist)) {
-		return nil, s.seen.err
-	}
-	var err error
-	if s.current, err = s.build(s.seen.text); err != nil {
+	first, err := s.parse(seen)
+	if err != nil {
 		return nil, err
 	}
+	s.current.Store(first)
 	return s, nil
 }
 
-// Current returns the configuration, with any change to the file applied.
-func (s *Source) Current() Config {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.refresh()
-	return s.current
+// Current returns the configuration that was last read. It never blocks, so workflow code may call it.
+func (s *Source[P]) Current() *Snapshot[P] { return s.current.Load() }
+
+// Latest reads the file first, which usually takes microseconds.
+func (s *Source[P]) Latest() *Snapshot[P] {
+	if s.Path != "" {
+		select {
+		case <-s.reads.DoChan("", func() (any, error) { s.reload(); return nil, nil }):
+		case <-time.After(maxReadWait):
+		}
+	}
+	return s.Current()
 }
 
-// Problem returns why the file as it is now is not in force, or nil.
-func (s *Source) Problem() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.refresh()
-	return s.problem
+// Watch keeps [Source.Current] up to date until ctx ends.
+func (s *Source[P]) Watch(ctx context.Context) {
+	for ticks := time.Tick(pollInterval); s.Path != ""; {
+		select {
+		case <-ticks:
+			s.Latest()
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // SetPolicy puts p in force, until the file next changes.
-func (s *Source) SetPolicy(p policy.Policy) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.refresh()
-	if err := s.current.check(p); err != nil {
-		return err
-	}
-	s.current.Policy = p.Clone()
-	return nil
+func (s *Source[P]) SetPolicy(p policy.Policy) error {
+	s.Latest()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.setPolicy(p)
 }
 
-func (s *Source) refresh() {
-	if s.path == "" {
-		return
+func (s *Source[P]) setPolicy(p policy.Policy) error {
+	next, err := s.withPolicy(p)
+	if err == nil {
+		s.current.Store(next)
 	}
+	return err
+}
+
+func (s *Source[P]) withPolicy(p policy.Policy) (*Snapshot[P], error) {
+	current := s.Current()
+	file := current.file
+	file.Policy = p.Clone()
+	next, err := s.check(file, current.seen)
+	if err == nil {
+		next.Problem = current.Problem
+	}
+	return next, err
+}
+
+func (s *Source[P]) reload() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	now := s.read()
-	if now.equal(s.seen) {
+	if now.equal(s.Current().seen) {
 		return
 	}
 	time.Sleep(settleTime)
 	if !s.read().equal(now) {
 		return
 	}
-	s.seen = now
-	if s.problem = s.apply(now); s.problem != nil {
-		s.logger.Error("Keeping the last good config", "error", s.problem)
+	next, err := s.parse(now)
+	switch {
+	case now.err != nil:
+		err = now.err
+	case len(now.text) == 0: // taken at its word, a truncated file would send the next call to the default provider
+		err = fmt.Errorf("%s is empty; to go back to the defaults, leave a comment in it", s.Path)
+	}
+	if err != nil {
+		next = new(*s.Current())
+		next.seen, next.Problem = now, err
+		s.logger.Error("Keeping the last good config", "error", err)
 	} else {
-		s.logger.Info("Reloaded the config", "file", s.path)
+		s.logger.Info("Reloaded the config", "file", s.Path)
 	}
+	s.current.Store(next)
 }
 
-func (s *Source) apply(r reading) error {
-	if r.err != nil {
-		return r.err
+func (s *Source[P]) read() reading {
+	if s.Path == "" {
+		return reading{}
 	}
-	// Taken at its word, a truncated file would send the next call to the default provider.
-	if len(r.text) == 0 {
-		return fmt.Errorf("%s is empty; to go back to the defaults, leave a comment in it", s.path)
-	}
-	next, err := s.build(r.text)
-	if err == nil {
-		s.current = next
-	}
-	return err
-}
-
-func (s *Source) read() reading {
-	text, err := textfile.Read(s.path, MaxSize)
+	text, err := textfile.Read(s.Path, MaxSize)
 	return reading{text, err}
 }
 
-func (s *Source) build(text []byte) (Config, error) {
-	c, err := s.base.build(text)
-	if err != nil && len(text) > 0 {
-		err = fmt.Errorf("%s: %w", s.path, err)
+func (s *Source[P]) parse(r reading) (next *Snapshot[P], err error) {
+	file, err := s.base.over(r.text)
+	if err != nil {
+		err = withHint(err, r.text)
+	} else {
+		next, err = s.check(file, r)
 	}
-	return c, err
+	if err != nil && len(r.text) > 0 {
+		err = fmt.Errorf("%s: %w", s.Path, err)
+	}
+	return next, err
 }
 
-func (f File) build(text []byte) (Config, error) {
-	f, err := f.over(text)
-	if err != nil {
-		return Config{}, withHint(err, text)
+func (s *Source[P]) check(file File, seen reading) (*Snapshot[P], error) {
+	providers, err := s.build(file)
+	if err = errors.Join(file.Policy.Validate(), file.Pacing.validate(), err); err != nil {
+		return nil, err
 	}
-	settings, err := activities.NewSettings(f.Providers, f.Pacing, f.Rules)
-	if err != nil {
-		return Config{}, err
-	}
-	c := Config{Policy: f.Policy, Settings: settings}
-	return c, c.check(f.Policy)
+	return &Snapshot[P]{Policy: file.Policy, Pacing: file.Pacing, Providers: providers, file: file, seen: seen}, nil
 }

@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"log/slog"
@@ -7,12 +7,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/llmretry/llmretry/activities"
+	"github.com/llmretry/llmretry/internal/config"
+	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -42,11 +44,11 @@ func put(t *testing.T, path, text string) {
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
-func openPath(path string, optional bool) (*Source, error) {
-	return Open(path, optional, File{Policy: policy.Default()}, slog.New(slog.DiscardHandler))
+func openPath(path string, optional bool) (*config.Source[*provider.Set], error) {
+	return config.Open(path, optional, config.File{Policy: policy.Default()}, provider.NewSet, slog.New(slog.DiscardHandler))
 }
 
-func openText(t *testing.T, text string) (*Source, error) {
+func openText(t *testing.T, text string) (*config.Source[*provider.Set], error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "llmretry.yaml")
 	put(t, path, text)
@@ -68,7 +70,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 			assert.Equal(t, 7, got.Policy.Retry.MaxRetries)
 			assert.Equal(t, policy.Codes{"SERVER", "TIMEOUT"}, got.Policy.Retry.Codes)
 			assert.Equal(t, []string{"排队", "529"}, got.Policy.Fallback.Keywords)
-			assert.Equal(t, []string{"zulu", "another"}, got.Settings.Providers())
+			assert.Equal(t, []string{"zulu", "another"}, got.Providers.Names())
 		})
 	}
 }
@@ -90,7 +92,7 @@ func TestFaultsAreNamedWithoutQuotingAKey(t *testing.T) {
 		"providers: {a: {api_key: " + key + "}}":           "api_key_env",
 		"providers: {a: " + key + "}":                      "expected a section of keys",
 		"providers: {a: {base_url: 'host?k=" + key + "'}}": "must be an http or https URL",
-		strings.Repeat("#", MaxSize+1):                     "over the limit of 256 KiB",
+		strings.Repeat("#", config.MaxSize+1):              "over the limit of 256 KiB",
 	} {
 		_, err := openText(t, text)
 		require.ErrorContains(t, err, want)
@@ -108,11 +110,11 @@ func TestReload(t *testing.T) {
 	require.NoError(t, err)
 	expect := func(retries int, problem string) {
 		t.Helper()
-		assert.Equal(t, retries, source.Current().Policy.Retry.MaxRetries)
+		assert.Equal(t, retries, source.Latest().Policy.Retry.MaxRetries)
 		if problem == "" {
-			assert.NoError(t, source.Problem())
+			assert.NoError(t, source.Latest().Problem)
 		} else {
-			assert.ErrorContains(t, source.Problem(), problem)
+			assert.ErrorContains(t, source.Latest().Problem, problem)
 		}
 	}
 	expect(5, "")
@@ -144,21 +146,58 @@ func TestReload(t *testing.T) {
 }
 
 func TestFileIsLaidOverAProviderFromCode(t *testing.T) {
-	code := activities.Provider{
+	code := config.Provider{
 		Name: "p", BaseURL: "http://a.test/v1", APIKey: "from-code", Transport: http.DefaultTransport,
 		Headers: map[string]string{"x-team": "blue", "X-Token": "t"},
 	}
-	for text, change := range map[string]func(*activities.Provider){
-		"{headers: {X-Team: red}}":     func(p *activities.Provider) { p.Headers["X-Team"] = "red" },
-		"{base_url: http://A.test/v2}": func(p *activities.Provider) { p.BaseURL = "http://A.test/v2" },
-		"{api_key_env: OTHER}":         func(p *activities.Provider) { p.APIKey, p.APIKeyEnv = "", "OTHER" },
-		"{base_url: http://b.test/v1}": func(p *activities.Provider) { p.BaseURL, p.APIKey, p.Headers = "http://b.test/v1", "", nil },
+	for text, change := range map[string]func(*config.Provider){
+		"{headers: {X-Team: red}}":     func(p *config.Provider) { p.Headers["X-Team"] = "red" },
+		"{base_url: http://A.test/v2}": func(p *config.Provider) { p.BaseURL = "http://A.test/v2" },
+		"{api_key_env: OTHER}":         func(p *config.Provider) { p.APIKey, p.APIKeyEnv = "", "OTHER" },
+		"{base_url: http://b.test/v1}": func(p *config.Provider) { p.BaseURL, p.APIKey, p.Headers = "http://b.test/v1", "", nil },
 	} {
 		want := code
 		want.Headers = map[string]string{"X-Team": "blue", "X-Token": "t"}
 		change(&want)
-		got, err := File{Policy: policy.Default(), Providers: []activities.Provider{code}}.over([]byte("providers: {p: " + text + "}"))
-		require.NoError(t, err)
-		assert.Equal(t, []activities.Provider{want}, got.Providers, text)
+		assert.Equal(t, want, overlaid(t, code, text), text)
 	}
+
+	t.Setenv("OPENAI_BASE_URL", "")
+	assert.Empty(t, overlaid(t, config.Provider{Name: "p", APIKey: "for OpenAI"}, "{base_url: http://b.test/v1}").APIKey)
+}
+
+func overlaid(t *testing.T, code config.Provider, text string) config.Provider {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "llmretry.yaml")
+	put(t, path, "providers: {p: "+text+"}")
+	base := config.File{Policy: policy.Default(), Providers: []config.Provider{code}}
+	source, err := config.Open(path, false, base, func(f config.File) ([]config.Provider, error) { return f.Providers, nil }, slog.Default())
+	require.NoError(t, err)
+	require.Len(t, source.Current().Providers, 1)
+	return source.Current().Providers[0]
+}
+
+func TestWatchKeepsCurrentUpToDate(t *testing.T) {
+	source, err := openText(t, "retry: {max_retries: 1}")
+	require.NoError(t, err)
+	put(t, source.Path, "retry: {max_retries: 2}")
+	assert.Equal(t, 1, source.Current().Policy.Retry.MaxRetries, "Current never reads the file")
+	go source.Watch(t.Context())
+	assert.Eventually(t, func() bool { return source.Current().Policy.Retry.MaxRetries == 2 }, 10*time.Second, 10*time.Millisecond)
+}
+
+func TestReloadThatHangsBlocksNobody(t *testing.T) {
+	path, hung := filepath.Join(t.TempDir(), "llmretry.yaml"), make(chan struct{})
+	defer close(hung)
+	put(t, path, "retry: {max_retries: 1}")
+	source, err := config.Open(path, false, config.File{Policy: policy.Default()}, func(f config.File) (struct{}, error) {
+		if f.Policy.Retry.MaxRetries == 2 {
+			<-hung
+		}
+		return struct{}{}, nil
+	}, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	put(t, path, "retry: {max_retries: 2}")
+	assert.Equal(t, 1, source.Latest().Policy.Retry.MaxRetries)
+	assert.Equal(t, 1, source.Current().Policy.Retry.MaxRetries)
 }

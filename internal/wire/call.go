@@ -13,9 +13,12 @@ import (
 const (
 	// HeartbeatTimeout is how long a dead worker goes unnoticed.
 	HeartbeatTimeout = 10 * time.Second
-	// Patience is how long an activity may spend, at the gate and in short
-	// waits, before its last request starts. Longer waits are the workflow's.
-	Patience = 30 * time.Second
+	// MaxActivityWait is how long an activity may wait, at the gate and between
+	// requests, before its last request starts. Longer waits are the workflow's.
+	MaxActivityWait = 30 * time.Second
+	// SubmitGrace is how long a request for a background response outlives its
+	// call. Only with its id can the response be cancelled.
+	SubmitGrace = 5 * time.Second
 )
 
 // Call is the input of [CallActivity] and of wrapped activities: one stage on
@@ -30,10 +33,10 @@ type Call struct {
 	// SwapModel is set when Target.Model is not the request's own.
 	SwapModel bool `json:"swap_model,omitempty"`
 
-	// Pending, for [PollActivity] and [CancelActivity], stands in for the Request.
+	// Pending, for [PollActivity], stands in for the Request.
 	Pending *Pending `json:"pending,omitempty"`
-	// Earlier is the number of attempts that the call made before this activity.
-	Earlier int `json:"earlier,omitempty"`
+	// FirstID is the ID of this activity's first attempt.
+	FirstID int `json:"first_id,omitempty"`
 
 	Stage policy.Stage `json:"stage"`
 	// Made is the number of attempts that earlier activities made in this
@@ -42,10 +45,12 @@ type Call struct {
 	Of       int             `json:"of"`
 	Retry    policy.Retry    `json:"retry"`
 	Timeouts policy.Timeouts `json:"timeouts"`
-	// StopOn lists codes that end the stage at once, whatever the mode, because
-	// the workflow has a better answer to them than a retry.
-	StopOn      policy.Codes `json:"stop_on,omitempty"`
-	CanFailOver bool         `json:"can_fail_over,omitempty"`
+	// HasBackup is true if another target follows. If that is the only one,
+	// LastBackup names it, since it may be Target under the default provider's name.
+	HasBackup  bool          `json:"can_fail_over,omitempty"`
+	LastBackup policy.Target `json:"last_backup,omitzero"`
+	// InConversation is true for a conversation's reply.
+	InConversation bool `json:"conversation,omitempty"`
 	// Via is "failover" or "hold" when one of them led to this target.
 	Via string `json:"via,omitempty"`
 
@@ -53,7 +58,7 @@ type Call struct {
 	Since time.Time `json:"since"`
 	// TimeLeft, if the call has a deadline, is what remained at scheduling.
 	TimeLeft policy.Duration `json:"time_left,omitempty"`
-	// Probe lets the first request pass a shut gate.
+	// Probe lets the first request pass a closed gate.
 	Probe bool `json:"probe,omitempty"`
 }
 
@@ -66,6 +71,14 @@ func RetryNumber(stage policy.Stage, made int) int {
 	return made
 }
 
+// Progress returns the call's progress before its activity has made an attempt.
+func (c *Call) Progress() Progress {
+	return Progress{
+		Call: c.Number, Target: c.Target, Stage: c.Stage, Retry: RetryNumber(c.Stage, c.Made), Of: c.Of,
+		FirstID: c.FirstID, Polling: c.Pending != nil,
+	}
+}
+
 // AttemptsLeft is the activity's MaximumAttempts. The fallback stage waits on
 // timers, so each of its attempts is an activity of its own.
 func (c *Call) AttemptsLeft() int32 {
@@ -75,8 +88,8 @@ func (c *Call) AttemptsLeft() int32 {
 	return int32(max(1, c.Of+1-c.Made))
 }
 
-// Outcome is the activity's result: an answer, a pending one, or a deferral.
-type Outcome struct {
+// Result is the activity's result: an answer, a pending one, or a deferral.
+type Result struct {
 	Body     json.RawMessage `json:"body,omitempty"`
 	Pending  *Pending        `json:"pending,omitempty"`
 	Deferred *Deferral       `json:"deferred,omitempty"`
@@ -101,9 +114,9 @@ type Deferral struct {
 	Wait policy.Duration `json:"wait"`
 	// Target has the provider's name filled in.
 	Target policy.Target `json:"target"`
-	// Shut is what remains of a pause that the provider stated.
-	Shut   policy.Duration `json:"shut,omitempty"`
-	Outage bool            `json:"outage,omitempty"`
+	// StatedWait is what remains of a wait that the provider stated.
+	StatedWait policy.Duration `json:"shut,omitempty"`
+	Outage     bool            `json:"outage,omitempty"`
 	// Unreadable is why the activity could not get the request from its workflow.
 	Unreadable string `json:"unreadable,omitempty"`
 }
@@ -121,6 +134,8 @@ type Report struct {
 	Attempts  []policy.Attempt `json:"attempts"`
 	// Response is what came of an answer that a limit or a filter ended.
 	Response json.RawMessage `json:"response,omitempty"`
+	// StillPending is true if a poll failed, and not the response that it asked about.
+	StillPending bool `json:"still_pending,omitempty"`
 }
 
 // NewReport returns the details that, with its code and message, spell f.

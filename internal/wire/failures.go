@@ -28,13 +28,32 @@ func TooLate() *classify.Failure {
 	}
 }
 
+// TimedOut is the failure of a request that outlasted timeouts.request.
+func TimedOut(after policy.Duration) *classify.Failure {
+	return slow("request-timeout", "the request timed out after "+after.String())
+}
+
+// Stalled is the failure of a stream that was silent for timeouts.idle.
+func Stalled(after policy.Duration) *classify.Failure {
+	return slow("stream-stalled", "the stream timed out: it was silent for "+after.String())
+}
+
 // Unfinished is the failure of a background response that was polled for this long.
 func Unfinished(after policy.Duration) *classify.Failure {
+	f := slow("background-timeout", "the background response timed out: it was not finished after "+after.String())
+	f.Final = true
+	return f
+}
+
+func slow(rule, message string) *classify.Failure {
+	return &classify.Failure{Code: classify.Timeout, Message: message, Rule: rule, Reason: "The provider was slower than the timeouts allow."}
+}
+
+// Interrupted is the failure of an attempt whose connection llmretry closed.
+func Interrupted(because string) *classify.Failure {
 	return &classify.Failure{
-		Code:    classify.Timeout,
-		Message: "the background response timed out: it was not finished after " + after.String(),
-		Rule:    "background-timeout",
-		Reason:  "The provider never finished the response.",
+		Code: classify.Transport, Message: "the attempt's connection was closed because " + because,
+		Rule: "interrupted", Reason: "The attempt was interrupted; nobody cancelled the call.",
 	}
 }
 

@@ -59,9 +59,9 @@ func CallOf(activityID string) (call int, ok bool) {
 	return call, err == nil
 }
 
-// TendedPrefix starts the id of a tool's activity for which the plugin sends
+// ToolPrefix starts the id of a tool's activity for which the plugin sends
 // heartbeats, so that the death of its worker is noticed as soon as a call's.
-const TendedPrefix = "llmretry-tool-"
+const ToolPrefix = "llmretry-tool-"
 
 // WaitMetric times waits, by stage. Activities record those that they serve or
 // hand to the server, and workflows those on their timers.

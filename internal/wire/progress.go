@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -42,6 +41,8 @@ type Progress struct {
 	// API or Wrapped says what kind of call it is. Heartbeats have neither.
 	API     answer.API `json:"api,omitempty"`
 	Wrapped bool       `json:"wrapped,omitempty"`
+	// FirstID, in a heartbeat, is the ID of the activity's first attempt.
+	FirstID int `json:"first_id,omitempty"`
 	// Polling, in a heartbeat, marks an activity that loses nothing with its worker.
 	Polling bool `json:"polling,omitempty"`
 	// Hold is, for a held call, the failure that it is held on.
@@ -52,21 +53,8 @@ type Progress struct {
 	// execution counts the ones between as lost.
 	Execution int32 `json:"execution,omitempty"`
 	// Due, in a heartbeat, is Until on the server's clock. An execution that
-	// starts well before it was hurried by an operator.
+	// starts well before it was started early by an operator.
 	Due time.Time `json:"due,omitzero"`
-}
-
-// LostBefore counts, from the last heartbeat, the executions before this one
-// that died without leaving a record.
-func (p *Progress) LostBefore(execution int32) int {
-	if p.Polling {
-		return 0
-	}
-	lost := int(execution - 1 - p.Execution)
-	if lost >= 0 && p.Execution > 0 && p.State != Waiting {
-		lost++
-	}
-	return max(lost, 0)
 }
 
 // Action is what an operator asks of a call.
@@ -95,33 +83,10 @@ type Steer struct {
 	Attempts []policy.Attempt `json:"attempts,omitempty"`
 }
 
-// Record returns the log's record of the call's next attempt, which began at
-// start, after logged others by the same activity. f is nil for a success.
-func (c *Call) Record(logged int, start time.Time, f *classify.Failure) policy.Attempt {
-	record := policy.Attempt{
-		Target: c.Target, Stage: c.Stage, Number: c.Made + logged + 1,
-		Time: start.UTC().Truncate(time.Microsecond),
-	}
-	if f != nil {
-		record.Code, record.Status = f.Code, f.Status
-		record.Message, record.RequestID = Clip(f.Message, 500), Clip(f.RequestID, 100)
-	}
-	return record
-}
-
 // Clip cuts text to about size bytes, between characters.
 func Clip(text string, size int) string {
 	if len(text) <= size {
 		return text
 	}
 	return strings.ToValidUTF8(text[:size], "") + "…"
-}
-
-// After returns the attempts, read from a heartbeat, that are later than a
-// workflow's log. The others reached it while they were on their way.
-func After(log, attempts []policy.Attempt) []policy.Attempt {
-	for len(attempts) > 0 && len(log) > 0 && !attempts[0].Time.After(log[len(log)-1].Time) {
-		attempts = attempts[1:]
-	}
-	return attempts
 }

@@ -6,9 +6,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/provider"
+	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -22,11 +23,11 @@ type Verdict struct {
 	Fallback bool           `json:"fallback"`
 	Reason   string         `json:"reason"`
 
-	Status   int               `json:"status,omitempty"`
-	Message  string            `json:"message,omitempty"`
-	Rule     string            `json:"rule,omitempty"`
-	Keyword  string            `json:"keyword,omitempty"`
-	Schedule []policy.Decision `json:"schedule,omitempty"`
+	Status   int                  `json:"status,omitempty"`
+	Message  string               `json:"message,omitempty"`
+	Rule     string               `json:"rule,omitempty"`
+	Keyword  string               `json:"keyword,omitempty"`
+	Schedule []stage.PlannedRetry `json:"schedule,omitempty"`
 	// Stop is why nothing follows the schedule.
 	Stop policy.Stop `json:"stop,omitempty"`
 	// Failover and Hold are what follows the stop.
@@ -38,15 +39,15 @@ type Verdict struct {
 
 // Explainer judges responses under one configuration.
 type Explainer struct {
-	Policy   policy.Policy
-	Settings *activities.Settings
+	Policy    policy.Policy
+	Providers *provider.Set
 }
 
 // File judges the response in a file, or on standard input if path is "-".
 func (e Explainer) File(path string) Verdict {
 	verdict, err := e.open(path)
 	if err != nil {
-		verdict.Error = e.Settings.Redact(err.Error()) // it may quote the file
+		verdict.Error = e.Providers.Redact(err.Error()) // it may quote the file
 		verdict.Reason = verdict.Error
 	}
 	verdict.File = path
@@ -70,20 +71,19 @@ func (e Explainer) read(saved io.Reader) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	_, failure := answer.Read(resp, answer.Options{Classifier: e.Settings.Classifier()})
+	_, failure := answer.Read(resp, answer.Options{Classifier: e.Providers.Classifier})
 	if failure == nil {
 		return Verdict{Status: resp.StatusCode, Reason: "The response is a whole, usable answer."}, nil
 	}
 	// As in a live call, keywords search the message only once keys are out of it.
-	failure.Message, failure.Reason = e.Settings.Redact(failure.Message), e.Settings.Redact(failure.Reason)
-	return e.judge(failure), nil
+	return e.judge(e.Providers.RedactFailure(failure)), nil
 }
 
 func (e Explainer) judge(f *classify.Failure) Verdict {
-	course := e.Policy.Forecast(f)
+	course := stage.Predict(e.Policy, policy.Target{}, f)
 	v := Verdict{
-		Code: &f.Code, Retry: !f.Final && e.Policy.RetryStage().Retries(f.Code), Reason: f.Reason,
-		Status: f.Status, Message: f.Message, Rule: f.Rule, Keyword: e.Policy.Keyword(f),
+		Code: &f.Code, Retry: course.Retried, Reason: f.Reason,
+		Status: f.Status, Message: f.Message, Rule: f.Rule, Keyword: course.Keyword,
 		Schedule: course.Retries, Stop: course.Stop, Failover: course.Failover, Hold: course.Hold,
 	}
 	v.Fallback = v.Keyword != ""

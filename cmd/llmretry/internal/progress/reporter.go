@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
-	"github.com/llmretry/llmretry/internal/wire"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
 )
@@ -93,7 +93,9 @@ func (r *Reporter) hasNews(log []policy.Attempt) bool {
 	return !r.muted && slices.ContainsFunc(log, r.isNews)
 }
 
-func (r *Reporter) isNews(a policy.Attempt) bool { return a.Code != "" && !Contains(r.mentioned, a) }
+func (r *Reporter) isNews(a policy.Attempt) bool {
+	return a.Code != "" && len(attempts.Merge(r.mentioned, []policy.Attempt{a})) > len(r.mentioned)
+}
 
 func (r *Reporter) mention(log []policy.Attempt) {
 	for _, a := range log {
@@ -101,7 +103,7 @@ func (r *Reporter) mention(log []policy.Attempt) {
 			continue
 		}
 		what := Position(a)
-		if len(r.mentioned) > 0 && a.Target != r.mentioned[0].Target && !lost(a) {
+		if len(r.mentioned) > 0 && a.Target != r.mentioned[0].Target && a.Target.Provider != "" {
 			what += " on " + a.Target.String()
 		}
 		r.mentioned = append(r.mentioned, a)
@@ -123,16 +125,6 @@ func (r *Reporter) print(a policy.Attempt, what string) {
 	}
 }
 
-// Contains reports whether log has a record of the same request as a.
-func Contains(log []policy.Attempt, a policy.Attempt) bool {
-	return slices.ContainsFunc(log, func(b policy.Attempt) bool {
-		return a.Stage == b.Stage && a.Number == b.Number && (a.Time.Equal(b.Time) || lost(a) && lost(b))
-	})
-}
-
 func fromTheStart(log []policy.Attempt) bool {
 	return len(log) > 0 && log[0].Stage == policy.RetryStage && log[0].Number == 1
 }
-
-// lost is an attempt that died with its worker. Whoever notices records it, with their own time.
-func lost(a policy.Attempt) bool { return a.Message == wire.Lost().Message }

@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	sdk "go.temporal.io/sdk/worker"
@@ -26,8 +25,7 @@ func (c *Call) onOwnWorker(ctx context.Context, queue string) (*Result, error) {
 		return nil, err
 	}
 	if queue != ownQueue(c.ID) {
-		options.Temporal.Interceptors = append(slices.Clip(options.Temporal.Interceptors),
-			&guest{id: c.ID, since: time.Now(), hostIsBack: c.server.Dev})
+		options.Defer = c.deferOthers(time.Now())
 	}
 	// A workflow that is cached here has its tasks sent here, and after a kill the
 	// next run would wait five seconds for each. One call's history replays in no time.
@@ -51,4 +49,16 @@ func (c *Call) onOwnWorker(ctx context.Context, queue string) (*Result, error) {
 		}
 	}()
 	return c.wait(ctx)
+}
+
+// deferOthers confines the worker to this call on a task queue that has others, as
+// when the call was started under `llmretry dev`. The wait grows with time, since
+// each deferral adds to the other call's history.
+func (c *Call) deferOthers(since time.Time) func(string) (time.Duration, bool) {
+	return func(workflowID string) (time.Duration, bool) {
+		if c.server.Dev() {
+			return 0, workflowID != c.ID
+		}
+		return min(time.Second+time.Since(since)/10, time.Minute).Truncate(time.Second), workflowID != c.ID
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -23,6 +22,7 @@ import (
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/fault"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/progress"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/workflows"
@@ -153,9 +153,9 @@ func (c *Call) checkKey(options llmretry.Options) error {
 	if err != nil {
 		return err
 	}
-	err = plugin.Settings().ReadyFor(c.Provider)
-	if c.Provider != "" && !slices.Contains(plugin.Settings().Providers(), c.Provider) {
+	to, err := host.Of(plugin).Config.Current().Providers.Endpoint(c.Provider)
+	if err != nil {
 		return err
 	}
-	return fault.WithCode(classify.Auth, err)
+	return fault.WithCode(classify.Auth, to.Unready)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
 )
@@ -26,29 +27,36 @@ import (
 // [classify.Response], a [classify.Failure], or anything that wraps a
 // [classify.Code]. Heartbeats are sent for it, and its own are dropped.
 func Register[In, Out any](registry Registry, name string, fn func(context.Context, In) (Out, error)) {
-	try := func(ctx context.Context, e *execution) result {
-		if _, err := e.settings.endpoint(e.call.Target.Provider); err != nil {
-			return result{failure: wire.Refused(classify.InvalidRequest, "%v", err)}
+	try := func(e *execution, ctx context.Context) attempt {
+		if _, err := e.config.Providers.Endpoint(e.call.Target.Provider); err != nil {
+			return failedWith(wire.Refused(classify.InvalidRequest, "%v", err))
 		}
-		argument, deferral := e.body(ctx, e.call.Target.Model)
+		argument, deferral := e.loadRequest(ctx, e.call.Target.Model)
 		if deferral != nil {
-			return result{deferral: deferral}
+			return attempt{deferral: deferral}
 		}
 		var in In
 		if err := json.Unmarshal(argument.Head, &in); err != nil {
-			return result{failure: wire.Refused(classify.InvalidRequest, "%s cannot take this argument: %v", name, err)}
+			return failedWith(wire.Refused(classify.InvalidRequest, "%s cannot take this argument: %v", name, err))
 		}
-		return e.timed(context.WithValue(ctx, wrappedKey{}, true), func(ctx context.Context) result {
-			return e.invoke(ctx, func() (any, error) { return fn(ctx, in) })
+		return e.timed(context.WithValue(ctx, wrappedKey{}, true), 0, func(ctx context.Context) provider.Response {
+			body, failure := e.invoke(ctx, func() (any, error) { return fn(ctx, in) })
+			providers := e.config.Providers
+			return provider.Response{Answer: answer.Answer{Body: providers.RedactAnswer(body)}, Failure: providers.RedactFailure(failure)}
 		})
 	}
-	registry.RegisterActivityWithOptions(func(ctx context.Context, call wire.Call) (wire.Outcome, error) {
-		runner, ok := ctx.Value(runnerKey{}).(*Runner)
+	registry.RegisterActivityWithOptions(func(ctx context.Context, call wire.Call) (wire.Result, error) {
+		r, ok := ctx.Value(runnerKey{}).(*runner)
 		if !ok {
-			return wire.Outcome{}, temporal.NewNonRetryableApplicationError(name+" needs the llmretry plugin on its worker", "", nil)
+			return wire.Result{}, temporal.NewNonRetryableApplicationError(name+" needs the llmretry plugin on its worker", "", nil)
 		}
-		return runner.execute(ctx, call, try)
+		return r.execute(ctx, call, try)
 	}, activity.RegisterOptions{Name: wire.WrappedPrefix + name})
+}
+
+// Registry is a worker, or the SDK's test environment.
+type Registry interface {
+	RegisterActivityWithOptions(fn any, options activity.RegisterOptions)
 }
 
 // HTTPClient is the Do method of [http.Client], which go-openai and most other
@@ -74,26 +82,25 @@ func (k failureKeeper) Do(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (e *execution) invoke(ctx context.Context, fn func() (any, error)) result {
+func (e *execution) invoke(ctx context.Context, fn func() (any, error)) (json.RawMessage, *classify.Failure) {
 	out, err := fn()
 	if err != nil {
-		return result{failure: e.classifyWrapped(cmp.Or(context.Cause(ctx), err))}
+		return nil, e.classifyWrapped(cmp.Or(context.Cause(ctx), err))
 	}
 	body, err := transcript.Line(out)
 	switch {
 	case err != nil:
-		return result{failure: wire.Refused(classify.InvalidRequest, "the result cannot be stored as JSON: %v", err)}
+		return nil, wire.Refused(classify.InvalidRequest, "the result cannot be stored as JSON: %v", err)
 	case len(body) > answer.MaxSize:
-		return result{failure: wire.Refused(classify.RequestTooLarge,
-			"the result is %d bytes, and Temporal can store %d", len(body), answer.MaxSize)}
+		return nil, wire.Refused(classify.RequestTooLarge, "the result is %d bytes, and Temporal can store %d", len(body), answer.MaxSize)
 	}
-	return result{Answer: answer.Answer{Body: body}}
+	return body, nil
 }
 
 // classifyWrapped keeps the meaning of the application errors that a function
 // returned before it was wrapped.
 func (e *execution) classifyWrapped(err error) *classify.Failure {
-	failure := *e.settings.classifier.Error(err)
+	failure := *e.config.Providers.Classifier.Error(err)
 	if stated, ok := errors.AsType[*temporal.ApplicationError](err); ok {
 		if code, err := classify.ParseCode(stated.Type()); err == nil {
 			failure.Code, failure.Message = code, stated.Message()

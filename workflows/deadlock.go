@@ -6,10 +6,10 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-// unhurried runs encode with the deadlock detector paused. A transcript at the
+// withoutDeadlockDetection runs encode with the deadlock detector paused. A transcript at the
 // limit can take a busy worker over the second that the detector allows, at
 // every try. The SDK pauses it only for data converters, so encode poses as one.
-func unhurried(ctx workflow.Context, encode func() error) error {
+func withoutDeadlockDetection(ctx workflow.Context, encode func() error) error {
 	paused := workflow.DataConverterWithoutDeadlockDetection(encoder{encode: encode})
 	_, err := paused.(workflow.ContextAware).WithWorkflowContext(ctx).ToPayload(nil)
 	return err

@@ -1,11 +1,10 @@
-package activities
+package provider
 
 import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"log/slog"
 	"net/url"
 	"regexp"
 	"slices"
@@ -13,20 +12,6 @@ import (
 )
 
 const redacted = "[redacted]"
-
-// Secret is a string that prints, logs and marshals as "[redacted]".
-type Secret string
-
-func (Secret) String() string { return redacted }
-
-// GoString implements [fmt.GoStringer].
-func (Secret) GoString() string { return redacted }
-
-// LogValue implements [slog.LogValuer].
-func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
-
-// MarshalText implements [encoding.TextMarshaler].
-func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
 const (
 	// Local servers take words as keys, such as "ollama" and "lm-studio". Hiding
@@ -44,20 +29,19 @@ type redactor struct {
 	inMessages, inAnswers []string
 }
 
-// newRedactor hides a suspect in answers only if it has a digit: one without is
+// newRedactor hides a possible secret in answers only if it has a digit: one without is
 // more likely a word, such as a team's name, that an answer may rightly use.
-func newRedactor(secrets, suspects []Secret) redactor {
-	isWord := func(s Secret) bool { return !strings.ContainsAny(string(s), "0123456789") }
+func newRedactor(secrets, possibleSecrets []string) redactor {
+	isWord := func(s string) bool { return !strings.ContainsAny(s, "0123456789") }
 	return redactor{
-		inMessages: spellingsOf(slices.Concat(secrets, suspects), shortestInMessage),
-		inAnswers:  spellingsOf(slices.Concat(secrets, slices.DeleteFunc(slices.Clone(suspects), isWord)), shortestInAnswer),
+		inMessages: spellingsOf(slices.Concat(secrets, possibleSecrets), shortestInMessage),
+		inAnswers:  spellingsOf(slices.Concat(secrets, slices.DeleteFunc(slices.Clone(possibleSecrets), isWord)), shortestInAnswer),
 	}
 }
 
 // spellingsOf lists each secret as it is and as providers re-encode it, longest first.
-func spellingsOf(secrets []Secret, shortest int) (spellings []string) {
-	for _, secret := range secrets {
-		plain := string(secret)
+func spellingsOf(secrets []string, shortest int) (spellings []string) {
+	for _, plain := range secrets {
 		if len(plain) < shortest {
 			continue
 		}

@@ -55,7 +55,7 @@ func (e *execution) count(ctx context.Context, name string, n int, tags map[stri
 }
 
 func (e *execution) metrics(ctx context.Context) client.MetricsHandler {
-	target := e.runner.labels.bound(e.call.Target)
+	target := e.labels.bound(e.call.Target)
 	return activity.GetMetricsHandler(ctx).WithTags(map[string]string{"provider": target.Provider, "model": target.Model})
 }
 

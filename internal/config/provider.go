@@ -1,0 +1,121 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/llmretry/llmretry/policy"
+)
+
+// DefaultProvider is the name of a provider that was given none.
+const DefaultProvider = "default"
+
+// Provider is activities.Provider, which describes the fields, as the file spells it.
+type Provider struct {
+	Name      string            `yaml:"-"`
+	BaseURL   string            `yaml:"base_url"`
+	APIKey    string            `yaml:"-"`
+	APIKeyEnv string            `yaml:"api_key_env"`
+	Headers   map[string]string `yaml:"headers"`
+	Azure     *Azure            `yaml:"azure"`
+	Transport http.RoundTripper `yaml:"-"`
+}
+
+// OpenAIURL is the base URL when neither the provider nor the environment has one.
+const OpenAIURL = "https://api.openai.com/v1"
+
+// URL returns the provider's base URL, or else the environment's, or else OpenAI's.
+func (p Provider) URL() string {
+	return cmp.Or(strings.TrimSpace(p.BaseURL), strings.TrimSpace(os.Getenv("OPENAI_BASE_URL")), OpenAIURL)
+}
+
+// Azure is activities.Azure.
+type Azure struct {
+	APIVersion  string            `yaml:"api_version"`
+	Deployments map[string]string `yaml:"deployments"`
+	EntraID     bool              `yaml:"entra_id"`
+}
+
+// Pacing is activities.Pacing.
+type Pacing struct {
+	Disabled bool
+	Limits   []Limit
+}
+
+// Limit is activities.Limit.
+type Limit struct {
+	Provider          string `yaml:"provider"`
+	Model             string `yaml:"model"`
+	RequestsPerMinute int    `yaml:"requests_per_minute"`
+	TokensPerMinute   int    `yaml:"tokens_per_minute"`
+	MaxConcurrent     int    `yaml:"max_concurrent"`
+}
+
+// LimitOf returns the first limit that fits a target, or the zero Limit.
+func (p Pacing) LimitOf(t policy.Target) Limit {
+	for _, l := range p.Limits {
+		if (l.Provider == "" || l.Provider == t.Provider) && (l.Model == "" || l.Model == t.Model) {
+			return l
+		}
+	}
+	return Limit{}
+}
+
+func (p Pacing) validate() error {
+	for i, l := range p.Limits {
+		if min(l.RequestsPerMinute, l.TokensPerMinute, l.MaxConcurrent) < 0 {
+			return fmt.Errorf("pacing.limits[%d]: a limit cannot be negative", i)
+		}
+	}
+	return nil
+}
+
+// addProviders keeps the file's order, because the first provider is the
+// default. One that f already has stays in its place.
+func (f *File) addProviders(section *yaml.Node, byName map[string]Provider) {
+	for pair := range slices.Chunk(section.Content, 2) {
+		p := byName[pair[0].Value]
+		p.Name = pair[0].Value
+		if i := slices.IndexFunc(f.Providers, func(q Provider) bool { return q.Name == p.Name }); i >= 0 {
+			f.Providers[i] = overlay(f.Providers[i], p)
+		} else {
+			f.Providers = append(f.Providers, p)
+		}
+	}
+}
+
+// overlay returns a provider from code with what the file sets. A key or a
+// header that the code gave for one host never goes to another.
+func overlay(code, file Provider) Provider {
+	file.Transport = code.Transport
+	if file.BaseURL != "" && hostOf(code.URL()) != hostOf(file.BaseURL) {
+		return file
+	}
+	if file.APIKeyEnv == "" {
+		file.APIKey, file.APIKeyEnv = code.APIKey, code.APIKeyEnv
+	}
+	file.BaseURL, file.Azure = cmp.Or(file.BaseURL, code.BaseURL), cmp.Or(file.Azure, code.Azure)
+	headers := map[string]string{}
+	for _, given := range []map[string]string{code.Headers, file.Headers} {
+		for name, value := range given {
+			headers[http.CanonicalHeaderKey(name)] = value
+		}
+	}
+	file.Headers = headers
+	return file
+}
+
+func hostOf(baseURL string) string {
+	u, err := url.Parse(strings.TrimSpace(baseURL))
+	if err != nil {
+		return baseURL // it is refused later, with a better message
+	}
+	return strings.ToLower(u.Host)
+}

@@ -1,0 +1,130 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sashabaranov/go-openai"
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/transcript"
+	"github.com/llmretry/llmretry/internal/wire"
+	"github.com/llmretry/llmretry/policy"
+)
+
+// Request is one request to a provider.
+type Request struct {
+	API   answer.API
+	Model string
+	Body  transcript.Body
+	// Idle bounds the silence within a stream.
+	Idle policy.Duration
+	// Tokens, if set, gets a stream's text as it arrives.
+	Tokens *TokenStream
+	// OnAccepted, if set, is called once the provider has answered with a success status.
+	OnAccepted func()
+}
+
+// Response is an answer, or a classified failure with as much of an answer as came.
+type Response struct {
+	answer.Answer
+	Failure *classify.Failure
+	Status  int
+	Header  http.Header
+}
+
+// Create asks for a completion, a response or embeddings.
+func (e *Endpoint) Create(ctx context.Context, req Request) Response {
+	return e.send(ctx, req, req.Body.Head, nil, func(ctx context.Context, router *openai.Client) (err error) {
+		switch req.API {
+		case answer.Responses:
+			_, err = router.CreateResponse(ctx, openai.CreateResponseRequest{})
+		case answer.Embeddings:
+			_, err = router.CreateEmbeddings(ctx, openai.EmbeddingRequest{})
+		default:
+			_, err = router.CreateChatCompletion(ctx, openai.ChatCompletionRequest{})
+		}
+		return err
+	})
+}
+
+// Retrieve asks about a background response. With req.Tokens it reads the response's stream from its start.
+func (e *Endpoint) Retrieve(ctx context.Context, pending *wire.Pending, req Request) Response {
+	query, stream := url.Values{}, req.Tokens != nil
+	for _, extra := range gjson.GetBytes(pending.Request, "include").Array() {
+		query.Add("include[]", extra.Str)
+	}
+	if stream {
+		query.Set("stream", "true")
+	}
+	// The fields are an object, so setting a key cannot fail.
+	fields, _ := sjson.SetBytes(pending.Request, "stream", stream)
+	fields, _ = sjson.SetBytes(fields, "background", !stream)
+	return e.send(ctx, req, fields, query, func(ctx context.Context, router *openai.Client) error {
+		_, err := router.RetrieveResponse(ctx, pending.ID)
+		return err
+	})
+}
+
+// Cancel cancels a background response.
+func (e *Endpoint) Cancel(ctx context.Context, pending *wire.Pending) Response {
+	return e.send(ctx, Request{API: answer.Responses}, nil, nil, func(ctx context.Context, router *openai.Client) error {
+		_, err := router.CancelResponse(ctx, pending.ID)
+		return err
+	})
+}
+
+// send makes one request, and reads its response. fields are those of the
+// caller's request, which say what kind of answer to expect.
+func (e *Endpoint) send(ctx context.Context, req Request, fields []byte, query url.Values, to route) Response {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	options := answer.Options{API: req.API, Classifier: e.set.Classifier, Request: fields}
+	if Streams(fields) {
+		stall := time.AfterFunc(req.Idle.Std(), func() { cancel(wire.Stalled(req.Idle)) })
+		defer stall.Stop()
+		options.OnProgress = func() { stall.Reset(req.Idle.Std()) }
+	}
+	if req.Tokens != nil {
+		options.OnDelta = req.Tokens.write
+	}
+
+	resp, err := e.roundTrip(ctx, to, query, req) //nolint:bodyclose // answer.Read closes it
+	if err != nil {
+		return Response{Failure: e.set.RedactFailure(e.set.Classifier.Error(cmp.Or(context.Cause(ctx), err)))}
+	}
+	if resp.StatusCode < http.StatusMultipleChoices && req.OnAccepted != nil {
+		req.OnAccepted()
+	}
+	resp.Body = causeReader{resp.Body, ctx}
+	got, failure := answer.Read(resp, options)
+	req.Tokens.end(failure == nil && got.PendingID == "")
+
+	got.Body, got.RequestID = e.set.RedactAnswer(got.Body), e.set.Redact(got.RequestID)
+	return Response{Answer: got, Failure: e.set.RedactFailure(failure), Status: resp.StatusCode, Header: resp.Header}
+}
+
+// Streams reports whether a request asks for a stream.
+func Streams(request []byte) bool { return gjson.GetBytes(request, "stream").Bool() }
+
+// causeReader reports why a read was cancelled, where HTTP/2 says only that it was.
+type causeReader struct {
+	io.ReadCloser
+	ctx context.Context
+}
+
+func (r causeReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = cmp.Or(context.Cause(r.ctx), err)
+	}
+	return n, err
+}

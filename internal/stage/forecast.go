@@ -1,0 +1,69 @@
+package stage
+
+import (
+	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/policy"
+)
+
+// Forecast is the course of a call whose every attempt fails at once, in the same way.
+type Forecast struct {
+	// Retried is true if the retry stage retries such failures, and Keyword is the
+	// one that they match, whatever the budgets and the deadline then allow.
+	Retried bool
+	Keyword string
+	// Retries and Stop are those on the call's own target.
+	Retries []PlannedRetry
+	Stop    policy.Stop
+	// Failover lists the targets that are tried next.
+	Failover []policy.Target
+	// Hold is how long the call is then held, if at all.
+	Hold policy.Duration
+	// Requests counts the attempts on every target.
+	Requests int
+}
+
+// PlannedRetry is a retry without jitter, and the bounds that jitter gives its wait.
+type PlannedRetry struct {
+	Step
+	Least policy.Duration `json:"-"`
+	Most  policy.Duration `json:"-"`
+}
+
+// Predict runs [Next] forward for a call to own, which may be left empty.
+func Predict(p policy.Policy, own policy.Target, f *classify.Failure) Forecast {
+	p = Resolve(p, policy.Default().Retry)
+	steady := p
+	steady.Retry.Jitter, steady.Fallback.Jitter = 0, 0
+	backups := Targets(own, own, p.Failover)[1:]
+	s := State{Stage: policy.RetryStage, HasBackup: len(backups) > 0, TimeLeft: p.Timeouts.Call.Std(), HasDeadline: p.Timeouts.Call > 0}
+
+	forecast := Forecast{Retried: Retries(p, s, f), Keyword: Keyword(p, s, f)}
+	for {
+		forecast.Requests++
+		s.Made++
+		step := Next(steady, s, f, 0)
+		if len(s.Earlier) == 0 {
+			forecast.note(p, s, f, step)
+		}
+		switch step.Action {
+		case Retry:
+			if s.TimeLeft -= step.Wait.Std(); step.Stage != s.Stage {
+				s.Stage, s.Made = step.Stage, 0
+			}
+		case Failover:
+			forecast.Failover, backups = append(forecast.Failover, backups[0]), backups[1:]
+			s.Stage, s.Made, s.HasBackup, s.Earlier = policy.RetryStage, 0, len(backups) > 0, append(s.Earlier, f)
+		default:
+			forecast.Hold = step.Wait
+			return forecast
+		}
+	}
+}
+
+// note adds a step on the call's own target.
+func (forecast *Forecast) note(p policy.Policy, s State, f *classify.Failure, step Step) {
+	if forecast.Stop = step.Stop; step.Action == Retry {
+		s.HasDeadline = false
+		forecast.Retries = append(forecast.Retries, PlannedRetry{step, Next(p, s, f, 0).Wait, Next(p, s, f, 1).Wait})
+	}
+}

@@ -1,0 +1,162 @@
+// Package stage decides what follows a failed attempt. It is a pure state
+// machine: the activity, the workflow, explain and the console all ask [Next].
+//
+//	retry stage → fallback stage → next target … → hold → failed
+package stage
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/policy"
+)
+
+// State is where a call stands when an attempt has failed.
+type State struct {
+	Stage policy.Stage
+	// Made counts the stage's attempts on this target, including the one that failed.
+	Made int
+	// Stopped is set if the stage has already been given up, by its activity or at the gate.
+	Stopped policy.Stop
+
+	// HasBackup is true if another target is left to try.
+	HasBackup bool
+	// Earlier has the last failure of each target that was tried before this one.
+	Earlier []*classify.Failure
+	// Redirected is true if an operator chose the first of those targets.
+	Redirected bool
+	// InConversation is true for a conversation's reply, and CanShrink if that
+	// conversation can shorten its messages.
+	InConversation, CanShrink bool
+
+	// TimeLeft is the time until the call's deadline, if it has one.
+	TimeLeft    time.Duration
+	HasDeadline bool
+}
+
+// Action is what a call does next.
+type Action int
+
+// The actions.
+const (
+	Retry    Action = iota // wait, and ask the same target again
+	Failover               // go to the next target
+	Hold                   // wait for a person
+	Fail
+)
+
+// Step is the decision after one failure.
+type Step struct {
+	Action Action `json:"-"`
+	// Stop is why the target is given up. It is empty for a retry.
+	Stop policy.Stop `json:"stop,omitempty"`
+
+	// Stage, Retry and Of place a retry, as in "fallback retry 1 of 3".
+	Stage policy.Stage `json:"stage"`
+	Retry int          `json:"retry"`
+	Of    int          `json:"of"`
+	// Wait comes before a retry, or is the length of a hold.
+	Wait policy.Duration `json:"wait"`
+	// Stated is true if the provider stated a wait.
+	Stated bool `json:"stated,omitempty"`
+	// Keyword is the one that led to a fallback retry.
+	Keyword string `json:"keyword,omitempty"`
+
+	// Cause is the failure to hold on or to fail with: the latest, or one from Earlier.
+	Cause *classify.Failure `json:"-"`
+	// Expiry is why the call fails if its hold runs out.
+	Expiry policy.Stop `json:"-"`
+}
+
+// Next decides what follows f. The policy must have been through [Resolve], and
+// random, in [0, 1), is the source of jitter.
+func Next(p policy.Policy, s State, f *classify.Failure, random float64) Step {
+	step := nextRetry(p, s, f, random)
+	if step.Stop == "" {
+		return step
+	}
+	step = Step{Action: Fail, Stop: step.Stop, Cause: f}
+	if step.Stop == policy.Canceled {
+		return step
+	}
+	if s.HasBackup && failsOver(f, s.Stage) && !s.outOfTime(0) {
+		step.Action = Failover
+		return step
+	}
+
+	failures := append(slices.Clip(s.Earlier), f)
+	if i := slices.IndexFunc(failures, isOverflow); i >= 0 && s.CanShrink {
+		step.Cause = failures[i] // the conversation shrinks, and calls again
+		return step
+	}
+	if cause := holdCause(p.Hold, failures, s.Redirected); cause != nil && !s.outOfTime(0) {
+		step.Action, step.Cause, step.Wait, step.Expiry = Hold, cause, p.Hold.Timeout, policy.HoldExpired
+		if s.outOfTime(step.Wait) {
+			step.Wait, step.Expiry = policy.Duration(s.TimeLeft), policy.Deadline
+		}
+	}
+	return step
+}
+
+// nextRetry returns a retry in either stage, or a step with only the reason for none.
+func nextRetry(p policy.Policy, s State, f *classify.Failure, random float64) Step {
+	stop := s.Stopped
+	if stop == "" && s.Stage == policy.RetryStage {
+		step := Step{Stage: policy.RetryStage, Retry: s.Made, Of: p.Retry.MaxRetries, Wait: retryWait(p.Retry, s.Made, f, random)}
+		if step = s.allow(step, p, f, Retries(p, s, f)); step.Stop == "" {
+			return step
+		}
+		stop = step.Stop
+	}
+	if stop != "" && stop != policy.BudgetSpent && stop != policy.NotRetried {
+		return Step{Stop: stop} // the fallback stage would meet the same obstacle
+	}
+
+	step := Step{Stage: policy.FallbackStage, Retry: 1, Of: p.Fallback.MaxRetries, Keyword: Keyword(p, s, f)}
+	if s.Stage == policy.FallbackStage {
+		step.Retry += s.Made
+	} else if step.Keyword == "" {
+		return Step{Stop: stop}
+	}
+	step.Wait = fallbackWait(p, step.Retry, f, random)
+	return s.allow(step, p, f, step.Keyword != "")
+}
+
+// allow returns a retry that its stage wants, unless something rules it out.
+func (s State) allow(retry Step, p policy.Policy, f *classify.Failure, wanted bool) Step {
+	switch {
+	case !wanted:
+		return Step{Stop: policy.NotRetried}
+	case waitsTooLong(p.Retry, f.Wait):
+		return Step{Stop: policy.WaitTooLong}
+	case retry.Retry > retry.Of:
+		return Step{Stop: policy.BudgetSpent}
+	case s.outOfTime(retry.Wait):
+		return Step{Stop: policy.Deadline}
+	default:
+		retry.Stated = f.Wait > 0
+		return retry
+	}
+}
+
+func (s State) outOfTime(after policy.Duration) bool {
+	return s.HasDeadline && after.Std() >= s.TimeLeft
+}
+
+// Why explains a retry or a stop in a few words, for the attempt log.
+func (s Step) Why() string {
+	why := "backoff"
+	if s.Stated {
+		why = "stated wait"
+	}
+	switch {
+	case s.Stop != "":
+		return string(s.Stop)
+	case s.Keyword != "":
+		return fmt.Sprintf("keyword %q, %s", s.Keyword, why)
+	default:
+		return why
+	}
+}
