@@ -39,7 +39,7 @@ func (c *Classifier) judge(e *evidence, table []rule) *Failure {
 	f.Wait = e.wait
 	if f.Wait == 0 && f.Code == RateLimit {
 		// Reset times ride on every response, so they are a wait only once a limit has been hit.
-		f.Wait = e.resetWait()
+		f.Wait = e.hints.UntilReset()
 	}
 	return f
 }

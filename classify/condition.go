@@ -110,22 +110,7 @@ func inStream(e *evidence) bool {
 // limitIsZero reads the limit from the error's fields or, since they ride on every response, from
 // the headers of a 429 alone.
 func limitIsZero(e *evidence) bool {
-	if e.zeroLimit || e.cause != http.StatusTooManyRequests {
-		return e.zeroLimit
-	}
-	zero := false
-	for _, party := range e.parties {
-		for name, values := range party {
-			if !strings.Contains(name, "ratelimit-limit") {
-				continue
-			}
-			if slices.ContainsFunc(values, func(value string) bool { return value != "0" }) {
-				return false // some gateways write 0 for a dimension that they do not limit
-			}
-			zero = zero || len(values) > 0
-		}
-	}
-	return zero && e.wait == 0
+	return e.zeroLimit || e.cause == http.StatusTooManyRequests && e.wait == 0 && e.hints.AllLimitsZero()
 }
 
 var (

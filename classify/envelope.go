@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/llmretry/llmretry/internal/ratelimit"
 )
 
 const (
@@ -17,12 +19,11 @@ const (
 // parts far more than on where to put them, so it goes by key at any depth.
 type envelope struct {
 	messages, codes []string
-	// parties holds the hints of the headers and of each object that has any.
-	parties     []hints
-	innerStatus int
-	statusDepth int
-	requestID   string
-	zeroLimit   bool
+	hints           ratelimit.Hints
+	innerStatus     int
+	statusDepth     int
+	requestID       string
+	zeroLimit       bool
 }
 
 // readText takes a body or a message, in which a gateway may have quoted its upstream's JSON.
@@ -81,15 +82,15 @@ func (v *envelope) readValue(key string, value gjson.Result, depth int) {
 }
 
 func (v *envelope) readObject(object gjson.Result, depth int) {
-	var party hints
+	var source ratelimit.Source
 	object.ForEach(func(key, field gjson.Result) bool {
-		if name := strings.TrimPrefix(strings.ToLower(key.Str), relayPrefix); isHint(name) {
-			party.add(name, hintValues(name, field)...)
+		if name, relevant := ratelimit.FieldName(key.Str); relevant {
+			source.Add(name, hintValues(name, field)...)
 		}
 		v.readValue(fold(key.Str), field, depth+1)
 		return true
 	})
-	v.addParty(party)
+	v.hints.Add(source)
 }
 
 // hintValues reads a scalar, a header's list of values, or a protobuf Duration that is spelt out.
@@ -155,12 +156,6 @@ func (v *envelope) addCode(code string, depth int) {
 	telling := code != "" && code != "error" && len(code) <= maxLabel && !strings.HasPrefix(code, "type.googleapis.com")
 	if telling && len(v.codes) < maxParts {
 		v.codes = append(v.codes, code)
-	}
-}
-
-func (v *envelope) addParty(party hints) {
-	if len(party) > 0 {
-		v.parties = append(v.parties, party)
 	}
 }
 

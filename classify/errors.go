@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"github.com/sashabaranov/go-openai"
+
+	"github.com/llmretry/llmretry/internal/ratelimit"
 )
 
 // Error classifies an error, or returns nil for nil. A [Failure] or [Code] anywhere in the chain is
@@ -59,7 +61,7 @@ func declared(f Failure, err error) *Failure {
 	f.Reason = cmp.Or(f.Reason, "The error carries its own code.")
 	code, _ := ParseCode(string(f.Code))
 	f.Code = cmp.Or(code, Unknown)
-	if f.Wait < 0 || f.Wait > maxWait {
+	if f.Wait < 0 || f.Wait > ratelimit.MaxWait {
 		f.Wait = 0
 	}
 	return &f

@@ -7,14 +7,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/llmretry/llmretry/internal/ratelimit"
 )
 
 // evidence is a failure taken apart for the rules.
 type evidence struct {
 	Facts
 	envelope
-	// headers are the hints of the party that sent the response.
-	headers hints
 	// cause is the innermost status: the upstream's if a gateway quotes one, or else the response's.
 	cause int
 	// searched is the message without its URLs or any echo of the request.
@@ -29,10 +29,7 @@ type evidence struct {
 
 func gather(r Response) *evidence {
 	e := &evidence{Facts: Facts{Response: r}}
-	own, relayed := headerHints(r.Header)
-	e.headers = own
-	e.addParty(own)
-	e.addParty(relayed)
+	e.hints = ratelimit.ReadHeader(r.Header)
 	if kind, _, _ := strings.Cut(r.Header.Get("X-Amzn-Errortype"), ":"); kind != "" {
 		e.codes = append(e.codes, kind)
 	}
@@ -72,7 +69,7 @@ func (e *evidence) finish(message, searched string) {
 	e.labels = newWords(clip(strings.Join(e.codes, "\n"), maxMessage))
 	e.cause = cmp.Or(quotedStatus(searched), e.innerStatus, e.Status)
 	e.requestID = clip(tidy(cmp.Or(e.RequestID(), e.requestID)), maxLabel)
-	e.wait = e.statedWait()
+	e.wait = max(e.hints.RetryAfter(), e.hints.ParseWait(e.spokenWait()))
 }
 
 // statusLine stands in for a message when the provider gave none.

@@ -8,6 +8,18 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+// meterHeaders names the headers of one limit, for TestHeaders.
+type meterHeaders struct{ limit, remaining, reset string }
+
+var (
+	requestHeaders = []meterHeaders{
+		{"X-Ratelimit-Limit-Requests", "X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests"},
+		{"Anthropic-Ratelimit-Requests-Limit", "Anthropic-Ratelimit-Requests-Remaining", "Anthropic-Ratelimit-Requests-Reset"},
+		{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
+	}
+	tokenHeaders = []meterHeaders{{"X-Ratelimit-Limit-Tokens", "X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Reset-Tokens"}}
+)
+
 func TestTightestLimitWins(t *testing.T) {
 	for name, tt := range map[string]struct {
 		provider, gateway string // requests left
