@@ -23,22 +23,22 @@ func New(rules ...Rule) (*Classifier, error) {
 	return c, nil
 }
 
-// Response classifies a response, or returns nil when it is no failure. A 2xx is a failure only when
-// its JSON declares an error; what an answer's text talks about never counts.
+// Response classifies a response, or returns nil if it is not a failure. A 2xx is a failure only if its
+// JSON declares an error. The text of an answer is never searched.
 func (c *Classifier) Response(r Response) *Failure {
 	if successful(r.Status) && !declaresError(r.Body) {
 		return nil
 	}
-	return c.judge(gather(r), responseRules)
+	return c.classify(newEvidence(r), responseRules)
 }
 
-// judge returns the verdict of the first rule that fires.
-func (c *Classifier) judge(e *evidence, table []rule) *Failure {
+// classify builds the failure from the first rule that matches.
+func (c *Classifier) classify(e *evidence, table []rule) *Failure {
 	f := &Failure{Message: e.Message, Status: e.Status, RequestID: e.requestID}
 	f.Code, f.Rule, f.Reason = c.decide(e, table)
 	f.Wait = e.wait
 	if f.Wait == 0 && f.Code == RateLimit {
-		// Reset times ride on every response, so they are a wait only once a limit has been hit.
+		// Every response has reset times, so they count as a wait only when a limit was hit.
 		f.Wait = e.hints.UntilReset()
 	}
 	return f

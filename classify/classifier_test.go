@@ -45,15 +45,15 @@ func TestMessage(t *testing.T) {
 		response classify.Response
 		want     string
 	}{
-		"the provider's":    {response(400, said("No.", "bad")), "No."},
+		"the provider's":    {response(400, errorBody("No.", "bad")), "No."},
 		"nested cause":      {response(502, `{"error":{"message":"Provider error","metadata":{"raw":"{\"message\":\"Busy\"}"}}}`), "Provider error: Busy"},
 		"the status line":   {response(502, ""), "HTTP 502 Bad Gateway"},
 		"codes alone":       {response(500, `{"error":{"code":"E7"}}`), "HTTP 500 Internal Server Error: E7"},
 		"a nameless status": {response(529, ""), "HTTP 529 Server Error"},
-		"no half words":     {response(500, said(strings.Repeat("a", 2040)+" sk-0123456789")), strings.Repeat("a", 2040)},
+		"no half words":     {response(500, errorBody(strings.Repeat("a", 2040)+" sk-0123456789")), strings.Repeat("a", 2040)},
 		"a page's text":     {response(502, "<html><style>p{}</style><title>Down</title><p>Back &amp; forth</p>"), "Down Back & forth"},
-		"terminal codes":    {response(500, said("a\x1b[2J\r\nb\u202ec")), "a [2J b c"},
-		"secrets in URLs":   {response(500, said(`GET "https://u:p@ss@example.com/v1?key=secret" and /v1/x?key=secret failed, why?`)), `GET "https://example.com/v1" and /v1/x failed, why?`},
+		"terminal codes":    {response(500, errorBody("a\x1b[2J\r\nb\u202ec")), "a [2J b c"},
+		"secrets in URLs":   {response(500, errorBody(`GET "https://u:p@ss@example.com/v1?key=secret" and /v1/x?key=secret failed, why?`)), `GET "https://example.com/v1" and /v1/x failed, why?`},
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, tt.want, builtIn.Response(tt.response).Message) })
 	}
@@ -100,14 +100,14 @@ func TestUserRules(t *testing.T) {
 		code classify.Code
 		rule string
 	}{
-		"every condition holds": {c.Response(response(404, said("a cold model"))), classify.Server, "warming"},
-		"one does not":          {c.Response(response(401, said("a cold model"))), classify.Auth, "status-auth"},
-		"regexp":                {c.Response(response(429, said("rate limit E123"))), classify.Quota, "rule-2"},
-		"regexp on an error":    {c.Error(errors.New("E123")), classify.Quota, "rule-2"},
-		"provider's code":       {c.Response(response(503, said("x", "TENANT_PAUSED"))), classify.Auth, "rule-3"},
-		"func on a header":      {c.Response(response(400, "", "X-Drain", "1")), classify.Transport, "rule-4"},
-		"func on an error":      {c.Error(errPaper), classify.Transport, "rule-4"},
-		"never a cancellation":  {c.Error(fmt.Errorf("%w E123", context.Canceled)), classify.Aborted, "cancelled"},
+		"every condition matches": {c.Response(response(404, errorBody("a cold model"))), classify.Server, "warming"},
+		"one does not":            {c.Response(response(401, errorBody("a cold model"))), classify.Auth, "status-auth"},
+		"regexp":                  {c.Response(response(429, errorBody("rate limit E123"))), classify.Quota, "rule-2"},
+		"regexp on an error":      {c.Error(errors.New("E123")), classify.Quota, "rule-2"},
+		"provider's code":         {c.Response(response(503, errorBody("x", "TENANT_PAUSED"))), classify.Auth, "rule-3"},
+		"func on a header":        {c.Response(response(400, "", "X-Drain", "1")), classify.Transport, "rule-4"},
+		"func on an error":        {c.Error(errPaper), classify.Transport, "rule-4"},
+		"never a cancellation":    {c.Error(fmt.Errorf("%w E123", context.Canceled)), classify.Aborted, "cancelled"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, tt.code, tt.got.Code)
@@ -156,10 +156,10 @@ func FuzzResponse(f *testing.F) {
 
 func BenchmarkResponse(b *testing.B) {
 	for name, r := range map[string]classify.Response{
-		"throttle": response(429, said("Rate limit reached for m in organization o on tokens per min (TPM): Limit 9000, Used 8000, "+
+		"throttle": response(429, errorBody("Rate limit reached for m in organization o on tokens per min (TPM): Limit 9000, Used 8000, "+
 			"Requested 1500. Please try again in 3.3s. Visit https://example.com/limits to learn more.", "rate_limit_exceeded"),
 			"Content-Type", "application/json", "X-Request-Id", "r", "X-Ratelimit-Remaining-Tokens", "1000", "X-Ratelimit-Reset-Tokens", "53s"),
-		"last rule": response(500, said("Something broke while we were handling your request. Sorry about that!", "server_error")),
+		"last rule": response(500, errorBody("Something broke while we were handling your request. Sorry about that!", "server_error")),
 		"HTML":      response(502, "<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad Gateway</h1></body></html>"),
 	} {
 		b.Run(name, func(b *testing.B) {
@@ -173,7 +173,7 @@ func BenchmarkResponse(b *testing.B) {
 
 func BenchmarkResponseSize(b *testing.B) {
 	for _, size := range []int{1 << 10, 8 << 10, 64 << 10, 8 << 20} {
-		r := response(400, said(strings.Repeat("the request limit input token ", size/32)))
+		r := response(400, errorBody(strings.Repeat("the request limit input token ", size/32)))
 		b.Run(fmt.Sprintf("%dKiB", size>>10), func(b *testing.B) {
 			for b.Loop() {
 				_ = builtIn.Response(r)

@@ -2,9 +2,9 @@ package classify
 
 import "strings"
 
-// This file cuts a message into clauses, and removes those that assert nothing about the failure.
+// This file removes the parts of a message that do not state the cause of the failure.
 
-// These open a clause about what could happen, or about what the cause might be.
+// These phrases start a clause that warns of what could happen, or guesses at the cause.
 var (
 	warnings = []string{
 		"may lead", "may cause", "may result", "can lead", "can cause", "can result", "could lead", "could cause", "could result",
@@ -16,7 +16,7 @@ var (
 	}
 )
 
-// withoutClauses drops each clause that starts with one of the openers, as far as the next punctuation.
+// withoutClauses removes each clause that starts with one of the openers, up to the next punctuation.
 func withoutClauses(text string, openers []string) string {
 	var kept strings.Builder
 	for i := 0; i < len(text); {
@@ -48,8 +48,8 @@ func clauseLength(text string) int {
 	return len(text)
 }
 
-// withoutQuotedNames drops names such as 'get_rate_limit', which the caller chose. It keeps the
-// values of a dumped object and the names of errors, which come from an upstream.
+// withoutQuotedNames removes quoted names such as 'get_rate_limit', which the caller chose. It keeps the
+// values of a printed object and the names of errors, which come from the upstream.
 func withoutQuotedNames(text string) string {
 	var kept strings.Builder
 	for {
@@ -75,7 +75,8 @@ func withoutQuotedNames(text string) string {
 
 var clauseEnds = strings.NewReplacer(", ", "\n", ": ", "\n", "; ", "\n", " - ", "\n", "，", "\n", "：", "\n")
 
-// inOneClause keeps c from reading across punctuation: "no balance, service down" names no balance service.
+// inOneClause stops c from matching across punctuation, so that "no balance, service down" is not read as
+// "balance service down".
 func inOneClause(c condition) condition {
-	return c.and(func(e *evidence) bool { return c(e.reworded(clauseEnds.Replace(e.searched))) })
+	return c.and(func(e *evidence) bool { return c(e.withMessage(clauseEnds.Replace(e.searched))) })
 }

@@ -10,7 +10,7 @@ import (
 // Code names a kind of failure. It is an error, so errors.Is(err, classify.RateLimit) works.
 type Code string
 
-// Transient codes: the same request can succeed later with no person acting.
+// Transient codes: the same request can succeed later without anyone changing anything.
 const (
 	RateLimit     Code = "RATE_LIMIT"
 	Server        Code = "SERVER" // overload too
@@ -67,7 +67,7 @@ func ParseCode(name string) (Code, error) {
 	return "", fmt.Errorf("unknown code %q: want one of %v", name, Codes())
 }
 
-// Transient reports whether the same request can succeed later with no person acting.
+// Transient reports whether the same request can succeed later without anyone changing anything.
 func (c Code) Transient() bool { return slices.Contains(transientCodes, c) }
 
 // Permanent reports whether the same request will keep failing until a person acts.

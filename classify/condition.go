@@ -18,33 +18,33 @@ type rule struct {
 
 type condition func(*evidence) bool
 
-// says holds when the message has one of the phrases; see [phrase] for how they are written.
+// says matches if the message contains one of the phrases. See [phrase] for the notation.
 func says(patterns ...string) condition {
 	phrases := parsePhrases(patterns)
-	return func(e *evidence) bool { return e.wording.hasAny(phrases) }
+	return func(e *evidence) bool { return e.messageWords.hasAny(phrases) }
 }
 
-// saysOnly holds when the whole message is one of these, as when a server passes on its runtime's error.
+// saysOnly matches if the whole message is one of these, as when a server passes on its runtime's error.
 func saysOnly(messages ...string) condition {
 	return func(e *evidence) bool { return slices.Contains(messages, strings.TrimSuffix(e.lower, ".")) }
 }
 
-// endsWith holds when these are the message's last words, so that it names no further cause.
+// endsWith matches if the message ends with one of these, and so names no further cause.
 func endsWith(endings ...string) condition {
 	return func(e *evidence) bool {
-		text := strings.TrimSpace(cutAtAny(e.wording.text, "request id "))
+		text := strings.TrimSpace(cutAtAny(e.messageWords.text, "request id "))
 		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(text, ending) })
 	}
 }
 
-// labelled holds when one of the provider's code or type fields has one of the phrases.
-func labelled(patterns ...string) condition {
+// codeSays matches if one of the provider's code or type fields contains one of the phrases.
+func codeSays(patterns ...string) condition {
 	phrases := parsePhrases(patterns)
-	return func(e *evidence) bool { return e.labels.hasAny(phrases) }
+	return func(e *evidence) bool { return e.codeWords.hasAny(phrases) }
 }
 
-// coded holds when one of the provider's code or type fields is exactly one of these, in any case.
-func coded(codes ...string) condition {
+// codeIs matches if one of the provider's code or type fields equals one of these, ignoring case.
+func codeIs(codes ...string) condition {
 	return func(e *evidence) bool {
 		return slices.ContainsFunc(e.codes, func(field string) bool {
 			return slices.ContainsFunc(codes, func(code string) bool { return len(code) == len(field) && strings.EqualFold(code, field) })
@@ -52,13 +52,13 @@ func coded(codes ...string) condition {
 	}
 }
 
-// matches holds when the expression matches a message that has the anchor, which spares most the search.
-func matches(anchor, expression string) condition {
+// matches applies a regular expression, but only to messages that contain substring, which is faster.
+func matches(substring, expression string) condition {
 	re := regexp.MustCompile(expression)
-	return func(e *evidence) bool { return strings.Contains(e.searched, anchor) && re.MatchString(e.searched) }
+	return func(e *evidence) bool { return strings.Contains(e.searched, substring) && re.MatchString(e.searched) }
 }
 
-// linksTo holds when a URL in the message has one of the phrases.
+// linksTo matches if a URL in the message contains one of the phrases.
 func linksTo(patterns ...string) condition {
 	phrases := parsePhrases(patterns)
 	return func(e *evidence) bool {
@@ -67,16 +67,16 @@ func linksTo(patterns ...string) condition {
 	}
 }
 
-// mentions looks in both the message and the fields.
-func mentions(patterns ...string) condition { return anyOf(says(patterns...), labelled(patterns...)) }
+// mentions matches if the message or a code field contains one of the phrases.
+func mentions(patterns ...string) condition { return anyOf(says(patterns...), codeSays(patterns...)) }
 
-// status looks at the innermost status, which a gateway may have wrapped in another.
+// status matches the innermost status, which a gateway may have wrapped in its own.
 func status(statuses ...int) condition {
-	return func(e *evidence) bool { return slices.Contains(statuses, e.cause) }
+	return func(e *evidence) bool { return slices.Contains(statuses, e.causeStatus) }
 }
 
 func statusClass(hundreds int) condition {
-	return func(e *evidence) bool { return e.cause/100 == hundreds }
+	return func(e *evidence) bool { return e.causeStatus/100 == hundreds }
 }
 
 func anyOf(conditions ...condition) condition {
@@ -94,55 +94,56 @@ func (c condition) unless(exceptions ...condition) condition {
 	return func(e *evidence) bool { return c(e) && !excepted(e) }
 }
 
-func noStatus(e *evidence) bool   { return e.cause < http.StatusMultipleChoices }
+func noStatus(e *evidence) bool   { return e.causeStatus < http.StatusMultipleChoices }
 func statesWait(e *evidence) bool { return e.wait > 0 }
 func isWebPage(e *evidence) bool  { return e.webPage }
 
 func isBlank(e *evidence) bool { return e.blank }
 
-// wrapped holds when a gateway has put a status of its own around the cause.
-func wrapped(e *evidence) bool { return e.cause != e.Status }
+// wrapped matches if a gateway has wrapped the upstream's status in a different one.
+func wrapped(e *evidence) bool { return e.causeStatus != e.Status }
 
 func inStream(e *evidence) bool {
 	return strings.HasPrefix(e.Header.Get("Content-Type"), "text/event-stream")
 }
 
-// limitIsZero reads the limit from the error's fields or, since they ride on every response, from
-// the headers of a 429 alone.
+// limitIsZero reads the limit from the error's fields, or from the headers of a 429. Other statuses are
+// excluded because every response has those headers.
 func limitIsZero(e *evidence) bool {
-	return e.zeroLimit || e.cause == http.StatusTooManyRequests && e.wait == 0 && e.hints.AllLimitsZero()
+	return e.zeroLimit || e.causeStatus == http.StatusTooManyRequests && e.wait == 0 && e.hints.AllLimitsZero()
 }
 
 var (
-	limitFigure     = regexp.MustCompile(`^limit(?: of|:|=)? ?(\d[\d,]*)`)
-	requestedFigure = regexp.MustCompile(`^requested[:=]? ?~?(\d[\d,]*)`)
+	limitNumber     = regexp.MustCompile(`^limit(?: of|:|=)? ?(\d[\d,]*)`)
+	requestedNumber = regexp.MustCompile(`^requested[:=]? ?~?(\d[\d,]*)`)
 )
 
-// asksMoreThanLimit compares the figures in "Limit 6000, Requested 9000".
+// asksMoreThanLimit compares the numbers in "Limit 6000, Requested 9000".
 func asksMoreThanLimit(e *evidence) bool {
-	figure := func(word string, re *regexp.Regexp) int {
+	number := func(word string, re *regexp.Regexp) int {
 		n, _ := strconv.Atoi(strings.ReplaceAll(captureAt(e.lower, word, re), ",", ""))
 		return n
 	}
-	requested := figure("requested", requestedFigure)
+	requested := number("requested", requestedNumber)
 	if requested == 0 {
 		return false
 	}
-	limit := figure("limit", limitFigure)
+	limit := number("limit", limitNumber)
 	return limit > 0 && requested > limit
 }
 
-var zeroFigure = regexp.MustCompile(`^limit(?: of| is|:|=)? ?(0)(?:\.0+)?(?:$|[^\d.]|\.(?:\D|$))`)
+var zeroLimitNumber = regexp.MustCompile(`^limit(?: of| is|:|=)? ?(0)(?:\.0+)?(?:$|[^\d.]|\.(?:\D|$))`)
 
-func saysLimitIsZero(e *evidence) bool { return captureAt(e.lower, "limit", zeroFigure) != "" }
+func saysLimitIsZero(e *evidence) bool { return captureAt(e.lower, "limit", zeroLimitNumber) != "" }
 
-// leavesNoRoom recognises servers that subtract the prompt from the window and reject the result.
-func leavesNoRoom(e *evidence) bool {
+// promptFillsContext recognises servers that subtract the prompt from the context window and then reject
+// the negative result.
+func promptFillsContext(e *evidence) bool {
 	return strings.Contains(e.lower, "tokens must be at least 1, got -")
 }
 
-// captureAt tries an anchored expression wherever word occurs, and returns its first capture.
-// That is far quicker than letting the expression search.
+// captureAt tries an anchored expression wherever word occurs, and returns its first capture. That is much
+// faster than an unanchored search.
 func captureAt(text, word string, anchored *regexp.Regexp) string {
 	const reach = 96
 	for {

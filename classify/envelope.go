@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	maxDepth = 12  // of objects, and of JSON within strings
-	maxParts = 32  // messages or codes kept from one body
-	maxLabel = 128 // bytes in a code or a request id
+	maxDepth    = 12  // of objects, and of JSON within strings
+	maxParts    = 32  // messages or codes kept from one body
+	maxIDLength = 128 // bytes in a code or a request id
 )
 
-// envelope collects the parts of an error, however it is wrapped. Providers agree on what to call the
-// parts far more than on where to put them, so it goes by key at any depth.
+// envelope collects the parts of an error from a JSON body. Providers mostly agree on the names of the
+// fields but not on their position, so it matches keys at any depth.
 type envelope struct {
 	messages, codes []string
 	hints           ratelimit.Hints
@@ -26,14 +26,14 @@ type envelope struct {
 	zeroLimit       bool
 }
 
-// readText takes a body or a message, in which a gateway may have quoted its upstream's JSON.
+// readText reads a body or a message, in which a gateway may have quoted its upstream's JSON.
 func (v *envelope) readText(text string, depth int) {
 	start, quoted := findJSON(text)
 	if start < 0 || depth > maxDepth {
 		v.addMessage(text)
 		return
 	}
-	if before := strings.TrimRight(text[:start], " :-[\n"); !strings.HasSuffix(before, "data") { // an event's framing
+	if before := strings.TrimRight(text[:start], " :-[\n"); !strings.HasSuffix(before, "data") { // the prefix of a server-sent event
 		v.addMessage(before)
 	}
 	known := len(v.messages) + len(v.codes)
@@ -46,7 +46,8 @@ func (v *envelope) readText(text string, depth int) {
 	}
 }
 
-// findJSON returns where text holds JSON: as a whole, or as an error quoted in prose. It returns -1 for none.
+// findJSON returns the JSON in text and its offset, or -1 if there is none. The JSON is either the whole
+// text or an error object quoted in it.
 func findJSON(text string) (int, gjson.Result) {
 	if strings.HasPrefix(text, `{"`) || text != "" && strings.ContainsRune(`{["`, rune(text[0])) && gjson.Valid(text) {
 		return 0, gjson.Parse(text)
@@ -65,7 +66,7 @@ func findJSON(text string) (int, gjson.Result) {
 func (v *envelope) readValue(key string, value gjson.Result, depth int) {
 	switch {
 	case depth > maxDepth, value.Type == gjson.Null, isEcho(key):
-	case key == "loc": // where a validator found its fault
+	case key == "loc": // the location of a validation error
 		v.addMessage(value.Raw)
 	case key == "choices":
 		v.readChoices(value, depth)
@@ -87,15 +88,15 @@ func (v *envelope) readObject(object gjson.Result, depth int) {
 		if name, relevant := ratelimit.FieldName(key.Str); relevant {
 			source.Add(name, hintValues(name, field)...)
 		}
-		v.readValue(fold(key.Str), field, depth+1)
+		v.readValue(normalizeKey(key.Str), field, depth+1)
 		return true
 	})
 	v.hints.Add(source)
 }
 
-// hintValues reads a scalar, a header's list of values, or a protobuf Duration that is spelt out.
+// hintValues reads a scalar, a header's list of values, or a protobuf Duration written as an object.
 func hintValues(name string, field gjson.Result) (values []string) {
-	if field.IsObject() && fold(name) == "retrydelay" {
+	if field.IsObject() && normalizeKey(name) == "retrydelay" {
 		field = field.Get("seconds")
 	}
 	for _, item := range field.Array() {
@@ -106,7 +107,7 @@ func hintValues(name string, field gjson.Result) (values []string) {
 	return values
 }
 
-// readChoices takes the errors of a chat answer's choices, and never their text.
+// readChoices reads the errors in a chat answer's choices, and ignores their text.
 func (v *envelope) readChoices(choices gjson.Result, depth int) {
 	choices.ForEach(func(_, choice gjson.Result) bool {
 		v.readValue("error", choice.Get("error"), depth+1)
@@ -133,7 +134,7 @@ func (v *envelope) readScalar(key string, value gjson.Result, depth int) {
 	case "code", "type", "status", "reason", "errortype", "errorcode", "errcode", "statuscode", "httpcode",
 		"httpstatus", "httpstatuscode", "upstreamstatus", "providercode", "quotaid", "quotalimit":
 		if strings.Contains(text, " ") {
-			v.addMessage(text) // a sentence, whatever its key
+			v.addMessage(text) // a sentence is a message under any key
 		}
 		v.addCode(text, depth)
 	case "quotavalue", "quotalimitvalue":
@@ -153,13 +154,13 @@ func (v *envelope) addCode(code string, depth int) {
 	if status := errorStatus(code); status != 0 && depth >= v.statusDepth {
 		v.innerStatus, v.statusDepth = status, depth
 	}
-	telling := code != "" && code != "error" && len(code) <= maxLabel && !strings.HasPrefix(code, "type.googleapis.com")
-	if telling && len(v.codes) < maxParts {
+	informative := code != "" && code != "error" && len(code) <= maxIDLength && !strings.HasPrefix(code, "type.googleapis.com")
+	if informative && len(v.codes) < maxParts {
 		v.codes = append(v.codes, code)
 	}
 }
 
-// isEcho names the fields that repeat the request or the model's output, or tell of other attempts.
+// isEcho reports whether a field repeats the request or the model's output, or describes other attempts.
 func isEcho(key string) bool {
 	switch key {
 	case "input", "request", "messages", "prompt", "instructions", "tools", "text", "content", "delta", "output",
@@ -169,8 +170,8 @@ func isEcho(key string) bool {
 	return false
 }
 
-// fold makes "error_code", "errorCode" and "Error-Code" one key.
-func fold(key string) string {
+// normalizeKey makes "error_code", "errorCode" and "Error-Code" the same key.
+func normalizeKey(key string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '_' || r == '-' {
 			return -1

@@ -19,8 +19,8 @@ import (
 	"github.com/llmretry/llmretry/internal/ratelimit"
 )
 
-// Error classifies an error, or returns nil for nil. A [Failure] or [Code] anywhere in the chain is
-// taken at its word. A [Response] in the chain is a failure whatever its status.
+// Error classifies an error, or returns nil for nil. A [Failure] or [Code] anywhere in the chain keeps its
+// code. A [Response] in the chain is a failure whatever its status.
 func (c *Classifier) Error(err error) *Failure {
 	if err == nil {
 		return nil
@@ -32,31 +32,31 @@ func (c *Classifier) Error(err error) *Failure {
 		return declared(Failure{Code: code}, err)
 	}
 	if errors.Is(err, context.Canceled) {
-		return &Failure{Code: Aborted, Message: tidy(err.Error()), Rule: "cancelled", Reason: "The caller cancelled the call."}
+		return &Failure{Code: Aborted, Message: sanitize(err.Error()), Rule: "cancelled", Reason: "The caller cancelled the call."}
 	}
 	if r, ok := responseIn(err); ok {
-		e := gather(r)
+		e := newEvidence(r)
 		e.Err = err
-		return c.judge(e, responseRules)
+		return c.classify(e, responseRules)
 	}
 	e := &evidence{Facts: Facts{Err: err}}
-	e.finish(err.Error(), err.Error())
-	f := c.judge(e, errorRules)
+	e.setMessage(err.Error(), err.Error())
+	f := c.classify(e, errorRules)
 	if prefix, ok := messagePrefixes[f.Code]; ok {
 		f.Message = shorten(prefix + f.Message)
 	}
 	return f
 }
 
-// messagePrefixes give stock keywords something to match in errors such as "EOF".
+// messagePrefixes give the stock fallback keywords something to match in errors such as "EOF".
 var messagePrefixes = map[Code]string{Timeout: "timed out: ", Transport: "connection failed: "}
 
-// declared completes a copy of a failure that came with its own code.
+// declared fills in the empty fields of a failure that came with its own code.
 func declared(f Failure, err error) *Failure {
 	if f.Message == "" {
 		f.Message = err.Error()
 	}
-	f.Message = tidy(f.Message)
+	f.Message = sanitize(f.Message)
 	f.Rule = cmp.Or(f.Rule, "declared")
 	f.Reason = cmp.Or(f.Reason, "The error carries its own code.")
 	code, _ := ParseCode(string(f.Code))
@@ -86,7 +86,7 @@ func responseIn(err error) (Response, bool) {
 	return Response{}, false
 }
 
-// errorRules judge errors that hold no response. The first that fires wins.
+// errorRules classify errors that have no HTTP response. The first match wins.
 var errorRules = []rule{
 	{"client-validation", InvalidRequest, "go-openai refused to send the request.", is(
 		openai.ErrChatCompletionInvalidModel, openai.ErrChatCompletionStreamNotSupported, openai.ErrContentFieldsMisused,
@@ -104,14 +104,14 @@ var errorRules = []rule{
 			says("unsupported protocol scheme|no host in request url|invalid header field|stopped after 10 redirects"))},
 	{"deadline", Timeout, "No answer came in time.", anyOf(is(context.DeadlineExceeded), isTimeout)},
 	{"dns", Transport, "The host's name did not resolve, as also happens while the network is down.", has[*net.DNSError]},
-	{"keep-alives-only", EmptyResponse, "The stream held nothing but keep-alives.", is(openai.ErrTooManyEmptyStreamMessages)},
-	{"network", Transport, "The connection failed or broke off.", anyOf(
+	{"keep-alives-only", EmptyResponse, "The stream contained only keep-alives.", is(openai.ErrTooManyEmptyStreamMessages)},
+	{"network", Transport, "The connection failed or was interrupted.", anyOf(
 		has[*net.OpError], has[*url.Error],
 		is(io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.ECONNRESET, syscall.ECONNREFUSED, syscall.ECONNABORTED, syscall.EPIPE),
 		// net/http does not export its HTTP/2 and framing errors.
 		says("http2$|goaway|stream error stream id|connection error|connection reset|connection refused|broken pipe|unexpected eof",
 			"chunked encoding|chunk length|server closed idle connection|bad record mac|gzip invalid|flate corrupt"))},
-	{"garbled-json", Transport, "The answer is not whole JSON.", has[*json.SyntaxError]},
+	{"garbled-json", Transport, "The answer is not valid JSON.", has[*json.SyntaxError]},
 }
 
 func is(targets ...error) condition {

@@ -68,7 +68,7 @@ func TestErrors(t *testing.T) {
 	assert.Nil(t, builtIn.Error(nil))
 }
 
-func TestNetworkMessagesHoldAStockKeyword(t *testing.T) {
+func TestNetworkMessagesContainAStockKeyword(t *testing.T) {
 	assert.Contains(t, builtIn.Error(io.EOF).Message, "connection")
 	assert.Contains(t, builtIn.Error(context.DeadlineExceeded).Message, "timed out")
 }

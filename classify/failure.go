@@ -9,17 +9,17 @@ import (
 // Failure is a classified failure. A wrapped activity may return one of its own; only Code is required.
 type Failure struct {
 	Code Code
-	// Message is what fallback keywords search: the provider's words with any nested cause, or the
-	// network's, or else the status line. From a [Classifier] it is one line of valid UTF-8, at most
-	// 2 KiB long, without any URL's query or userinfo.
+	// Message is the text that fallback keywords search: the provider's message with any nested cause,
+	// or the network error, or else the status line. From a [Classifier] it is one line of valid UTF-8,
+	// at most 2 KiB long, without any URL's query or userinfo.
 	Message string
 	// Status is the HTTP status, or 0 when no response arrived.
 	Status int
-	// Wait is how long the provider asked to be left alone, or 0 when it did not say.
+	// Wait is how long the provider asked the caller to wait, or 0 if it did not say.
 	Wait time.Duration
-	// RequestID is the provider's name for the request, if it gave one.
+	// RequestID is the provider's ID for the request, if it gave one.
 	RequestID string
-	// Rule is the short name of the rule that fired, and Reason its sentence for people.
+	// Rule is the name of the rule that matched, and Reason explains it in one sentence.
 	Rule, Reason string
 	// Final means that no policy may retry the call or fail over, as when an answer is too large to keep.
 	Final bool

@@ -6,8 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// declaresError reports whether the JSON body of a 2xx says that the call failed. It goes by the
-// envelope's fields alone, in one pass, since every answer comes through here.
+// declaresError reports whether the JSON body of a 2xx says that the call failed. It runs on every answer,
+// so it reads only the outer fields, in one pass.
 func declaresError(body []byte) bool {
 	root := gjson.Parse(trimBody(string(body)))
 	if !root.IsArray() {
@@ -20,11 +20,11 @@ func objectDeclaresError(object gjson.Result) bool {
 	if !object.IsObject() {
 		return false
 	}
-	var declared, hinted, badCode, hasMessage, hasPayload bool
+	var declared, hasErrorField, badCode, hasMessage, hasPayload bool
 	object.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "error", "Error":
-			declared = saysSomething(value)
+			declared = isErrorValue(value)
 		case "object", "type":
 			declared = value.Str == "error" || value.Str == "response.failed" || value.Str == "response.error"
 		case "success":
@@ -33,7 +33,7 @@ func objectDeclaresError(object gjson.Result) bool {
 			declared = isFailureCode(value.Get("status_code")) || isFailureCode(value.Get("code"))
 		case "choices":
 			declared = anyItem(value, choiceFailed)
-			hasPayload = hasPayload || holdsItems(value)
+			hasPayload = hasPayload || hasItems(value)
 		case "status":
 			declared = value.Str == "failed" || value.Str == "error"
 			badCode = badCode || errorStatus(value.String()) != 0
@@ -42,19 +42,19 @@ func objectDeclaresError(object gjson.Result) bool {
 		case "message", "msg", "detail", "errmsg", "errors":
 			hasMessage = hasMessage || value.Type == gjson.String
 		case "error_message", "errorMessage", "error_msg", "error_type", "errorType":
-			hinted = hinted || saysSomething(value)
+			hasErrorField = hasErrorField || isErrorValue(value)
 		case "data", "result": // a gateway's wrapper, around an answer or an error
-			if value.IsObject() && saysSomething(value.Get("error")) {
-				hinted = true
+			if value.IsObject() && isErrorValue(value.Get("error")) {
+				hasErrorField = true
 			} else {
-				hasPayload = hasPayload || holdsItems(value)
+				hasPayload = hasPayload || hasItems(value)
 			}
 		case "output", "candidates", "content":
-			hasPayload = hasPayload || holdsItems(value)
+			hasPayload = hasPayload || hasItems(value)
 		}
 		return !declared
 	})
-	return declared || (hinted || badCode && hasMessage) && !hasPayload
+	return declared || (hasErrorField || badCode && hasMessage) && !hasPayload
 }
 
 func choiceFailed(choice gjson.Result) bool {
@@ -62,7 +62,7 @@ func choiceFailed(choice gjson.Result) bool {
 	choice.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "error":
-			failed = saysSomething(value)
+			failed = isErrorValue(value)
 		case "finish_reason", "native_finish_reason": // OpenRouter turns a reason that it does not know into "stop"
 			failed = isFailedFinish(value.Str)
 		}
@@ -71,7 +71,7 @@ func choiceFailed(choice gjson.Result) bool {
 	return failed
 }
 
-// isFailedFinish names the finish reasons that mean the provider gave up part of the way through.
+// isFailedFinish reports whether a finish reason means that the provider failed in mid-answer.
 func isFailedFinish(reason string) bool {
 	switch strings.ToLower(reason) {
 	case "error", "network_error", "server_error", "abort", "insufficient_system_resource":
@@ -80,13 +80,13 @@ func isFailedFinish(reason string) bool {
 	return false
 }
 
-// saysSomething tells an error from the null, "", 0 or {"code":0,"message":""} that some servers
-// put in every answer.
-func saysSomething(value gjson.Result) bool {
+// isErrorValue tells a real error from the null, "", 0 or {"code":0,"message":""} that some servers put in
+// every answer.
+func isErrorValue(value gjson.Result) bool {
 	if value.Type != gjson.JSON {
 		return value.Type == gjson.True || isFailureCode(value)
 	}
-	return anyItem(value, func(field gjson.Result) bool { return holdsItems(field) || isFailureCode(field) })
+	return anyItem(value, func(field gjson.Result) bool { return hasItems(field) || isFailureCode(field) })
 }
 
 func isFailureCode(code gjson.Result) bool {
@@ -100,7 +100,7 @@ func isFailureCode(code gjson.Result) bool {
 	return true
 }
 
-func holdsItems(value gjson.Result) bool {
+func hasItems(value gjson.Result) bool {
 	return value.Type == gjson.JSON && len(strings.TrimLeft(value.Raw[1:], " \t\r\n")) > 1
 }
 

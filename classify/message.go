@@ -15,10 +15,10 @@ var (
 	urlQuery    = regexp.MustCompile(`(/[^\s?"<>]*)\?[^\s"<>]+`)
 )
 
-// tidy makes text fit for a log or a terminal: one line of valid UTF-8 without control characters,
-// within maxMessage, and without the parts of a URL where keys travel.
-func tidy(text string) string {
-	// The slack lets a URL that straddles the limit be recognised before it is cut.
+// sanitize makes text safe for a log or a terminal: one line of valid UTF-8 without control characters, at
+// most maxMessage long, and without the parts of a URL that can contain keys.
+func sanitize(text string) string {
+	// Keep twice the limit at first, so that a URL that crosses the limit is still recognised.
 	text = strings.Join(strings.FieldsFunc(clip(text, 2*maxMessage), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r)
 	}), " ")
@@ -31,8 +31,8 @@ func tidy(text string) string {
 	return shorten(text)
 }
 
-// shorten cuts text to maxMessage, between words where it can: half of a key that the provider
-// echoed could no longer be recognised and redacted.
+// shorten cuts text to maxMessage, between words if it can. If the provider echoed an API key, half of it
+// could not be recognised and redacted.
 func shorten(text string) string {
 	const longestKey = 512
 	if len(text) <= maxMessage {
@@ -72,7 +72,8 @@ func isHTML(body string) bool {
 	return false
 }
 
-// pageText returns the text that a browser would show, and its first run, which is usually the title.
+// pageText returns the text that a browser would show, and its first text node, which is usually the
+// title.
 func pageText(page string) (title, text string) {
 	var all strings.Builder
 	tokens := html.NewTokenizer(strings.NewReader(page))

@@ -9,18 +9,18 @@ import (
 // How many bytes a phrase may skip at " * ", " ~ " and " + ".
 const maxGap, nearGap, shortGap = 56, 30, 14
 
-// words is text made uniform for matching: lower case, without punctuation, each word followed by a
-// space and each sentence by a line end. "RateLimitError", "rate_limit_error" and "rate-limit error"
-// all read "rate limit error ".
+// words is text normalized for matching: lower case, without punctuation, with a space after each word and
+// a newline after each sentence. "RateLimitError", "rate_limit_error" and "rate-limit error" all become
+// "rate limit error ".
 type words struct {
 	text string
-	// starts is a Bloom filter of how the words begin. It spares the search for most phrases.
+	// starts is a Bloom filter of the words' prefixes. It rules out most phrases without a search.
 	starts [64]uint64
 }
 
 var spelling = strings.NewReplacer("n't", " not", "n’t", " not", `\n`, "\n", ". ", "\n", "。", "\n", "\u00a0", " ")
 
-// idioms respells compounds whose parts would mislead: a thinking budget is not money.
+// idioms replaces expressions whose words would match the wrong rule: a thinking budget is not money.
 var idioms = strings.NewReplacer(
 	"thinking budget", "effort", "reasoning budget", "effort", "budget tokens", "effort", "retry budget", "retries",
 	"load balance", "routing", "no credits were", "none were", "frequency penalty", "penalty", "频率惩罚", "惩罚",
@@ -58,14 +58,14 @@ func newWords(s string) words {
 	w := words{text: idioms.Replace(string(out))}
 	for i := 0; i+3 <= len(w.text); i++ {
 		if atWordStart(w.text, i) {
-			m := markOf(w.text[i:])
+			m := hashPrefix(w.text[i:])
 			w.starts[m/64] |= 1 << (m % 64)
 		}
 	}
 	return w
 }
 
-// startsNewWord finds the joints in "camelCase", "APIError" and "模型gpt".
+// startsNewWord finds the word boundaries in "camelCase", "APIError" and "模型gpt".
 func startsNewWord(s string, i int) bool {
 	before, c := s[i-1], s[i]
 	if isUpper(c) {
@@ -79,11 +79,11 @@ func atWordStart(text string, i int) bool {
 	return i == 0 || !isAlnum(text[i-1]) && utf8.RuneStart(text[i])
 }
 
-// mark is a 12-bit hash of a word's first three bytes.
-type mark uint16
+// prefixHash is a 12-bit hash of a word's first three bytes.
+type prefixHash uint16
 
-func markOf(word string) mark {
-	return mark((uint32(word[0]) | uint32(word[1])<<8 | uint32(word[2])<<16) * 2654435761 >> 20)
+func hashPrefix(word string) prefixHash {
+	return prefixHash((uint32(word[0]) | uint32(word[1])<<8 | uint32(word[2])<<16) * 2654435761 >> 20)
 }
 
 func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
@@ -94,23 +94,23 @@ func isAlnum(c byte) bool { return isLower(c) || isUpper(c) || '0' <= c && c <= 
 //
 //	"insufficient|not enough * balance|fund"
 //
-// where "|" parts alternatives, " * " skips a few words and " + " one or two. Two steps joined by " ~ "
-// stand near each other in either order. An alternative matches the start of a word; a final "$" makes
-// it match only a whole one. Regular expressions would say the same, a hundred times slower.
+// where "|" separates alternatives, " * " skips a few words and " + " skips one or two. Two steps joined
+// by " ~ " must be near each other, in either order. An alternative matches the start of a word, or the
+// whole word if it ends in "$". Regular expressions could do the same, but are about 100 times slower.
 type phrase []step
 
 type step struct {
 	alternatives []string
-	// marks are the alternatives' bits in [words.starts].
-	marks []mark
+	// hashes are the alternatives' bits in [words.starts].
+	hashes []prefixHash
 	// gap is how many bytes may be skipped before the step.
 	gap int
 }
 
-// near, then and just join classes of terms into a pattern.
-func near(a, b string) string { return a + " ~ " + b }
-func then(a, b string) string { return a + " * " + b }
-func just(a, b string) string { return a + " + " + b }
+// These join two groups of terms into a pattern.
+func near(a, b string) string              { return a + " ~ " + b }
+func followedBy(a, b string) string        { return a + " * " + b }
+func closelyFollowedBy(a, b string) string { return a + " + " + b }
 
 func parsePhrases(patterns []string) (phrases []phrase) {
 	for _, pattern := range patterns {
@@ -134,7 +134,7 @@ func parsePhrases(patterns []string) (phrases []phrase) {
 func newStep(alternatives string, gap int) step {
 	s := step{alternatives: strings.Split(strings.ReplaceAll(alternatives, "$", " "), "|"), gap: gap}
 	for _, word := range s.alternatives {
-		s.marks = append(s.marks, markOf(word))
+		s.hashes = append(s.hashes, hashPrefix(word))
 	}
 	return s
 }
@@ -145,7 +145,7 @@ func (w *words) hasAny(phrases []phrase) bool {
 
 // has reports whether the phrase starts within text[from:to].
 func (w *words) has(p phrase, from, to int) bool {
-	for i, m := range p[0].marks {
+	for i, m := range p[0].hashes {
 		if w.starts[m/64]&(1<<(m%64)) != 0 && w.find(p[0].alternatives[i], p[1:], from, to) {
 			return true
 		}

@@ -13,14 +13,14 @@ func assertCodes(t *testing.T, statuses []int, wants map[classify.Code][]string)
 	for want, messages := range wants {
 		for _, message := range messages {
 			for _, status := range statuses {
-				f := builtIn.Response(response(status, said(message)))
+				f := builtIn.Response(response(status, errorBody(message)))
 				assert.Equal(t, want, f.Code, "rule %s on %d %s", f.Rule, status, message)
 			}
 		}
 	}
 }
 
-func TestOutageStandsAgainstStrayWords(t *testing.T) {
+func TestIncidentalWordsDoNotOverrideAnOutage(t *testing.T) {
 	for _, message := range []string{
 		"connect: invalid argument",
 		"dial tcp [fe80::1]:443: connect: invalid argument",
@@ -43,13 +43,13 @@ func TestOutageStandsAgainstStrayWords(t *testing.T) {
 		"鉴权服务暂时不可用，认证失败",
 	} {
 		for _, status := range []int{502, 503, 504} {
-			f := builtIn.Response(response(status, said(message)))
+			f := builtIn.Response(response(status, errorBody(message)))
 			assert.True(t, f.Code.Transient(), "%s by rule %s on %d %s", f.Code, f.Rule, status, message)
 		}
 	}
 }
 
-func TestWrappedCauseOverrulesAnOutage(t *testing.T) {
+func TestWrappedCauseOverridesAnOutage(t *testing.T) {
 	assertCodes(t, []int{502, 503}, map[classify.Code][]string{
 		classify.Quota: {
 			"Upstream unavailable: insufficient balance. Try again later.",
@@ -71,19 +71,19 @@ func TestWrappedCauseOverrulesAnOutage(t *testing.T) {
 		classify.ContentFilter:   {"Blocked by the content policy. Try again later."},
 		classify.RequestTooLarge: {"The request body is over the 4 MiB limit"},
 	})
-	typed := builtIn.Response(response(502, said("Unknown field: seed", "invalid_request_error")))
+	typed := builtIn.Response(response(502, errorBody("Unknown field: seed", "invalid_request_error")))
 	assert.Equal(t, classify.InvalidRequest, typed.Code)
 }
 
-func TestCheckThatCouldNotRunIsNoVerdict(t *testing.T) {
+func TestCheckThatCouldNotRunIsTransient(t *testing.T) {
 	assertCodes(t, []int{400, 402, 403, 500}, map[classify.Code][]string{
 		classify.Server: {"The billing service is unreachable, so the payment failed", "Key store offline: API key not found"},
 		classify.Quota:  {"Insufficient balance, service unavailable", "余额不足，服务不可用"},
 	})
-	assert.Equal(t, classify.Server, builtIn.Response(response(503, said("Could not load the account", "billing_error"))).Code)
+	assert.Equal(t, classify.Server, builtIn.Response(response(503, errorBody("Could not load the account", "billing_error"))).Code)
 }
 
-func TestRejectionStandsAgainstStrayWords(t *testing.T) {
+func TestIncidentalWordsDoNotOverrideARejection(t *testing.T) {
 	assertCodes(t, []int{400, 422}, map[classify.Code][]string{classify.InvalidRequest: {
 		"Send the signature back; leaving it out may lead to degraded answers",
 		"Quality is degraded at this resolution",
@@ -102,7 +102,7 @@ func TestRejectionStandsAgainstStrayWords(t *testing.T) {
 	assertCodes(t, []int{400, 403}, map[classify.Code][]string{classify.Auth: {"The service is unavailable in your territory"}})
 }
 
-func TestPassingFaultOverrulesARejection(t *testing.T) {
+func TestTransientFaultOverridesARejection(t *testing.T) {
 	assertCodes(t, []int{400}, map[classify.Code][]string{
 		classify.Server: {
 			"Unable to obtain a reply from the backend",

@@ -46,7 +46,7 @@ func TestCodeAloneInAnAnswer(t *testing.T) {
 		classify.ContentFilter:   {"refusal", "safety", "blocklist"},
 	} {
 		for _, code := range codes {
-			assert.Equal(t, want, builtIn.Response(response(200, said("-", code))).Code, code)
+			assert.Equal(t, want, builtIn.Response(response(200, errorBody("-", code))).Code, code)
 		}
 	}
 }

@@ -8,32 +8,32 @@ import (
 	"strings"
 )
 
-// Rule is a user's rule, tried before the built-in ones. It fires when every condition that is set
-// holds. Rules judge failures only: none can turn an answer into a failure, or overrule a
+// Rule is a user's rule, tried before the built-in ones. It matches if every condition that is set
+// matches. Rules apply only to failures: none can turn an answer into a failure, or override a
 // cancellation or a [Code] that an error already carries.
 type Rule struct {
 	// Name appears as [Failure.Rule]. It defaults to the rule's position, as in "rule-1".
 	Name string `json:"name,omitempty" yaml:"name,omitempty"`
-	// Status holds when the HTTP status is one of these.
+	// Status matches if the HTTP status is one of these.
 	Status []int `json:"status,omitempty" yaml:"status,omitempty"`
-	// Contains holds when the message contains one of these, in any case.
+	// Contains matches if the message contains one of these, ignoring case.
 	Contains []string `json:"contains,omitempty" yaml:"contains,omitempty"`
-	// Regexp holds when it matches somewhere in the message. The syntax is Go's.
+	// Regexp is a Go regular expression that must match somewhere in the message.
 	Regexp string `json:"regexp,omitempty" yaml:"regexp,omitempty"`
-	// ProviderCode holds when one of the error's own code, type or status fields equals it, in any case.
+	// ProviderCode matches if one of the error's code, type or status fields equals it, ignoring case.
 	ProviderCode string `json:"provider_code,omitempty" yaml:"provider_code,omitempty"`
-	// Code is the verdict. Set either Code or Func.
+	// Code is the code to give the failure. Set either Code or Func.
 	Code Code `json:"code,omitempty" yaml:"code,omitempty"`
-	// Func gives the verdict once the conditions hold. It abstains by returning "", or anything
-	// else that is not one of [Codes]. It may be called concurrently.
+	// Func chooses the code if the conditions match. If it returns "" or anything else that is not one
+	// of [Codes], the next rule is tried. It may be called concurrently.
 	Func func(Facts) Code `json:"-" yaml:"-"`
 }
 
-// Facts is what is known of a failure before any rule has judged it.
+// Facts is what is known about a failure before it is classified.
 type Facts struct {
 	// Response is zero when none arrived.
 	Response
-	// Message is the future [Failure.Message].
+	// Message becomes [Failure.Message].
 	Message string
 	// ProviderCodes are the error's own code, type and status fields, nested ones included.
 	ProviderCodes []string
@@ -87,7 +87,7 @@ func (r Rule) checkConditions() error {
 	return nil
 }
 
-// apply returns the rule's verdict, or "" when it abstains.
+// apply returns the rule's code, or "" if the rule does not match.
 func (r userRule) apply(f Facts) Code {
 	inMessage := func(s string) bool { return strings.Contains(strings.ToLower(f.Message), strings.ToLower(s)) }
 	isWanted := func(code string) bool { return strings.EqualFold(code, r.ProviderCode) }

@@ -1,17 +1,17 @@
 package classify
 
-// This file says which wording blames the caller, from the classes in terms.go and from set phrases.
-// outage.go has the wording that blames the provider. See [phrase] for the notation.
+// These conditions match messages about a problem with the request or the account. They combine the groups
+// in terms.go with fixed phrases. See [phrase] for the notation.
 
 // Money and allowances.
 var (
-	outOfMoney       = anyOf(balanceSpent, overBudget, planLapsed).unless(creditIsReserved, moneyRenews)
+	outOfMoney       = anyOf(balanceSpent, overBudget, planExpired).unless(creditIsReserved, moneyRenews)
 	outOfMoneyForNow = moneyRenews.and(anyOf(balanceSpent, overBudget))
 
 	balanceSpent = mentions(
-		then(money, spent+"|too low|expired|negative|is empty|is zero|is 0$|is below|is low|less than|过期|为零|为 0$"),
-		just(spent+"|"+lacking+"|low$|requires more|needs more|positive|overdue|outstanding", money),
-		then("used all|exhausted|depleted|exceeded your|not have any", "credits"),
+		followedBy(money, spent+"|too low|expired|negative|is empty|is zero|is 0$|is below|is low|less than|过期|为零|为 0$"),
+		closelyFollowedBy(spent+"|"+lacking+"|low$|requires more|needs more|positive|overdue|outstanding", money),
+		followedBy("used all|exhausted|depleted|exceeded your|not have any", "credits"),
 		"unpaid|overdue|outstanding|past$ + invoice|bill$",
 		"credits required|credits are required|can only afford|payment required|payment is required|in arrears|good standing|past due|non payment",
 		"invalid payment|valid payment * must|required|instrument",
@@ -21,44 +21,44 @@ var (
 		near(spending, exceeded+"|"+spent), "over budget|key limit exceeded", "lifetime|total usage * cap$|limit * "+exceeded,
 		"reached|reaching|exceed|hit$ * spending|specified api usage limit",
 	).unless(timedOut, says("effort"))
-	planLapsed = mentions(
-		then(plan, lapsed), "plan$ + expired|has ended", just(plan, "cancelled|canceled"),
+	planExpired = mentions(
+		followedBy(plan, expired), "plan$ + expired|has ended", closelyFollowedBy(plan, "cancelled|canceled"),
 		"no active|requires a|not have a valid * subscription|paid plan", "subscription required|subscription is required",
-		then(plan, "not include|not yet include|not cover|not support|not allow"),
+		followedBy(plan, "not include|not yet include|not cover|not support|not allow"),
 		"billing * not active|not enabled|disabled|inactive|closed|to be enabled|delinquent", "enable billing", "not active|inactive|suspended * billing",
 		"payment|card$ + failed|declined",
-	).unless(says("subscription key|support more than|allow more than"), blamesThePace.unless(says(lapsed)))
+	).unless(says("subscription key|support more than|allow more than"), statesRateLimit.unless(says(expired)))
 	// Providers reserve credit for requests in flight, and give it back when those end.
 	creditIsReserved = mentions("in flight")
-	// A budget for a day is a rate limit that is counted in money.
+	// A daily budget is a rate limit that is counted in money.
 	moneyRenews = anyOf(
-		says(just(shortPeriod, money+"|"+spending+"|额度"), then(money+"|"+spending, "for today|for the day|per day|per hour|window|daily limit|weekly limit")),
+		says(closelyFollowedBy(shortPeriod, money+"|"+spending+"|额度"), followedBy(money+"|"+spending, "for today|for the day|per day|per hour|window|daily limit|weekly limit")),
 		says("resets in|will reset|refill|replenish|renews|refreshes").and(statesWait),
 	).unless(monthly, says("insufficient balance|overdue|arrears|余额不足|欠费"))
 
-	// A throttle may ask for money too, as an offer of higher limits.
+	// A rate-limit message may also ask for money, to offer higher limits.
 	asksForMoney = says(
 		"recharge|top up|extra usage|set up billing|paying customers|paid plan|paid account|paid tier|充值|续费|付费",
 		"add$|purchase|buy$|update your + "+money+"|"+payment+"|"+plan+"|package", "payment method + required",
-		just(exceeded, "remaining balance|available balance|your balance|available credit"),
+		closelyFollowedBy(exceeded, "remaining balance|available balance|your balance|available credit"),
 		near("points$|token pack", spent), "not available * free plan|free tier",
-	).unless(blamesThePace, soundsPassing, overloaded, timedOut, lostUpstream)
+	).unless(statesRateLimit, saysTemporary, overloaded, timedOut, lostUpstream)
 	needsPayment = says("payment method|billing|upgrade your plan|upgrade to")
 
 	allowanceSpent = anyOf(mentions(
-		then(allowance, spent+"|exceeded|reached|上限|超"),
-		then(spent+"|exceed|reached|out of|no remaining|hit your", allowance),
+		followedBy(allowance, spent+"|exceeded|reached|上限|超"),
+		followedBy(spent+"|exceed|reached|out of|no remaining|hit your", allowance),
 		"monthly limit|weekly limit * exceeded|exhausted|reached",
 		"free tier * exhausted|used up|ended", "reached|exceeded|hit$ * monthly|weekly",
 		"使用上限|用量上限|使用限额",
 	), says("calls month|per month"))
-	hasNoAllowance = says("not have a$|not have any|has no$|comes with no$ + quota|allowance|free tier").unless(says("left$|remaining"), namesAWindow)
-	monthly        = says("month|billing cycle|billing period|每月|本月")
-	namesAReset    = says("this period|will reset|be reset|to reset|resets|reset in|reset after|be refreshed|will refresh|refreshes|renews|replenish|refill|重置|恢复|刷新")
-	datesAReset    = says("reset at|resets at|reset on|resets on", "将在|将于 * 重置")
+	hasNoAllowance  = says("not have a$|not have any|has no$|comes with no$ + quota|allowance|free tier").unless(says("left$|remaining"), namesALimitWindow)
+	monthly         = says("month|billing cycle|billing period|每月|本月")
+	namesAReset     = says("this period|will reset|be reset|to reset|resets|reset in|reset after|be refreshed|will refresh|refreshes|renews|replenish|refill|重置|恢复|刷新")
+	statesResetTime = says("reset at|resets at|reset on|resets on", "将在|将于 * 重置")
 	// A subscription's "usage limit" runs over hours or days, whether or not the message says so.
 	isSubscriptionLimit = anyOf(status(429), noStatus).and(says("usage limit")).unless(mentions("insufficient quota|billing"))
-	// Google and Alibaba call their per-minute limits "quota", in OpenAI's words for an empty account.
+	// Google and Alibaba report per-minute limits in the words that OpenAI uses for an account without credit.
 	quotaMeansRate = anyOf(
 		mentions("resource exhausted|resource has been exhausted|throttling allocation|throttling rate|service quota exceeded"),
 		says("allocated quota|quota exceeded for"),
@@ -66,9 +66,9 @@ var (
 	).unless(says("free allocated"))
 )
 
-// Throttles.
+// Rate limits.
 var (
-	namesAWindow = mentions(
+	namesALimitWindow = mentions(
 		shortPeriod, "rpm$|tpm$|rpd$|tpd$|rps$|tps$|qps$|qpm$|itpm$|otpm$|session usage",
 		"calls minute|requests minute|requests min$|req min$|tokens min$",
 		"every|requests in$|requests per + second|minute|hour",
@@ -79,38 +79,38 @@ var (
 		"too many * requests|connections", "too many calls", "too many tokens * wait",
 		"rate limit|ratelimit|throttl|slow down|resource exhausted|resource has been exhausted|cooling down|token bucket",
 		"request limit|frequency limit|burst limit|limit requests|limit burst|rate exceeded|request rate", "reduce|lower + frequency",
-		then(calls+"|rate$", tooFast),
+		followedBy(calls+"|rate$", tooFast),
 		"request + at a time|in progress|being processed", "requests + at the same time", "another request * being processed",
 		"限流|限速|频率|频繁|頻繁|速率|请求数限制|次数超|流控",
 	)
-	// The error's type is left out: providers and gateways give every 429 the type of a throttle.
-	blamesThePace = anyOf(namesAWindow, statesWait, says(
+	// This ignores the error's type, because providers and gateways give every 429 a rate-limit type.
+	statesRateLimit = anyOf(namesALimitWindow, statesWait, says(
 		"rate limit exceeded|rate limit reached|rate limited|rate limits|higher limits|too many requests|throttl|slow down|too frequent|频繁|频率|限流|速率",
-		"your|raise|increase|"+exceeded+" + rate limit", then(calls, tooFast),
+		"your|raise|increase|"+exceeded+" + rate limit", followedBy(calls, tooFast),
 	))
-	// A block or a ban that comes with a throttle ends with it.
-	isPenaltyForPace = status(429).and(anyOf(blamesThePace, soundsPassing))
+	// A block or a ban that comes with a rate limit ends when the limit resets.
+	isRateLimitBan = status(429).and(anyOf(statesRateLimit, saysTemporary))
 )
 
 // Size.
 var (
 	overflowsContext = says(
 		"maximum context length|max context length|maximum prompt length|maximum model length|context overflow|reduce the length of the messages",
-		then(moreThan+"|too large for|too long for|out of", window),
-		then(window, "exceed|overflow|reached|is full|too small|too long|of only|is only|超|过长|已满"),
+		followedBy(moreThan+"|too large for|too long for|out of", contextWindow),
+		followedBy(contextWindow, "exceed|overflow|reached|is full|too small|too long|of only|is only|超|过长|已满"),
 		"prompt|input|conversation|context$ * too long", "context is full",
 		"less than * max seq len|max model len", "inputs tokens max new tokens|range of input length",
 	).unless(says("string too long")) // one field's own limit
 	tooManyTokens = says(
 		"too many tokens|too many input tokens|too many total text bytes|token limit|tokens limit|reduce the length",
 		prompt+"|total|request$ * token|length|长度 * too large|"+moreThan,
-		then(prompt, moreThan)+" * length|token",
+		followedBy(prompt, moreThan)+" * length|token",
 		"exceed * maximum number of tokens|max message tokens|max input|maximum input|maximum sequence|maximum allowed length",
 		"token count * exceed", "input|prompt * must have less than|too large to process",
 		"tokens * per request|per batch|per submitted batch|in batch", "requested * tokens * max", "current length is * limit is",
 		"输入|prompt|提示词|文本|消息|token * 超长|过长|太长|超过|超出|超限|大于",
 	)
-	promptSoundsLong = says(just(prompt, tooBig), "shorten|shorter + "+prompt, prompt+" * tokens * only support|only accept|only handle")
+	suggestsLongPrompt = says(closelyFollowedBy(prompt, tooBig), "shorten|shorter + "+prompt, prompt+" * tokens * only support|only accept|only handle")
 
 	asksTooMuchOutput = says(
 		"max tokens|max output tokens|max completion tokens|max new tokens * too large|must be|should be|range|maximum allowed|exceed|invalid|范围|非法",
@@ -118,36 +118,36 @@ var (
 	).unless(says("input|prompt|messages"))
 
 	tooManyBytes = anyOf(overByteLimit, mentions(
-		then(upload+"|message$|content$", "too large|too big|过大|太大"), then(upload, moreThan)+" * size|大小",
+		followedBy(upload+"|message$|content$", "too large|too big|过大|太大"), followedBy(upload, moreThan)+" * size|大小",
 		"body|payload|请求体 * too long|length limit|超过|超出|超限", "message$ + larger than max", "oversized|too much media",
 	))
-	// The unit tells what kind of limit was broken, so the rest may be said in any order.
-	overByteLimit = anyOf(says(byteUnit, just(upload+"|message$", "size|大小"), "body length"), matches("b", `\d[kmg]i?b\b`), matches("ength", `(?i)content-length`)).
+	// A unit of bytes identifies the kind of limit, so the other words can come in any order.
+	overByteLimit = anyOf(says(byteUnit, closelyFollowedBy(upload+"|message$", "size|大小"), "body length"), matches("b", `\d[kmg]i?b\b`), matches("ength", `(?i)content-length`)).
 			and(says(moreThan, tooBig, "limit|max$|maximum|at most|less than|smaller than|上限|限制|最大")).
 			and(says(upload, "message|content|input$|data$|string|请求")).
-			unless(says("token|context|memory|alloc|disk|storage|response|pixel|dimension"), namesAWindow)
+			unless(says("token|context|memory|alloc|disk|storage|response|pixel|dimension"), namesALimitWindow)
 )
 
 // Moderation.
 var moderated = says(
-	then(refused, screening+"|terms of use"), just(screening, refused),
+	followedBy(refused, moderationTerm+"|terms of use"), closelyFollowedBy(moderationTerm, refused),
 	"content * management policy|policy violation|filtering policy|filter triggered|exists risk|security warning|inspection failed",
 	"input|prompt|content|request|output|response|message|image * was flagged|been flagged|is flagged|is sensitive|new sensitive|considered high risk",
-	then(illicit, "content|information|words|内容|信息"), "for safety reasons|prompt injection|jailbreak|recitation",
-	"content * blocked|not compliant", "prompt blocked|prompt was blocked", "not allowed by + polic", "failed the + "+screening,
+	followedBy(illicit, "content|information|words|内容|信息"), "for safety reasons|prompt injection|jailbreak|recitation",
+	"content * blocked|not compliant", "prompt blocked|prompt was blocked", "not allowed by + polic", "failed the + "+moderationTerm,
 	"敏感|违规|违禁|不安全|不合规|内容审核|内容安全|安全审核",
 )
 
 // The request itself.
 var (
-	// These name a part of the request, whose name may be any word at all: "timeout", "rate_limit".
+	// These messages name a parameter, which could be called anything, even "timeout" or "rate_limit".
 	badParameter = says(
 		"unsupported|unknown|unrecognized|unrecognised|unexpected|invalid|illegal|missing|extra$ * param|argument$|arguments$|field|keyword|propert|inputs are",
 		"invalid value|invalid type|unsupported value|invalid schema|unknown name|unknown variant|field required|additional properties",
 		"property|parameter * is unsupported|is not supported",
 	).unless(says("unexpected error|unknown error|unexpected eof|error param none|error param null|response body|upstream response"))
 
-	malformed = anyOf(badSyntax, badConversation, badValue).unless(blamesTheServer)
+	malformed = anyOf(badSyntax, badConversation, badValue).unless(describesServerFault)
 	badSyntax = says(
 		"jinja|chat template|prompt template|roles must alternate|prefill",
 		"parse|parsing|decode|decoding|deserialize|unmarshal|compile * request|messages|tools$|grammar|schema|tool call arguments",
@@ -156,13 +156,13 @@ var (
 		"must be|must have|must contain|must not|is required|cannot be empty|cannot specify|cannot both", "cannot use * with$",
 		"decode|identify * image|file$", "image * unknown format", "required for image", "requires more system memory",
 		"参数 * 错误|有误|非法|无效|不合法|不正确|缺失", "格式错误|不支持|不能为空|缺少|非法请求|无效的请求",
-	).unless(says(just(machinery, "must")))
-	// A template raises whatever its author wrote, so its failure is known by the trace or the step named.
+	).unless(says(closelyFollowedBy(serverPart, "must")))
+	// A chat template can raise any message, so this matches the stack trace or the step that failed.
 	templateFailed = anyOf(
 		matches("{%", `\{%[-+ ]`), matches("{{-", `\{\{- `), matches(" at row ", `at row \d+, column \d+`),
 		matches("template: ", `template: \S*:\d+`), // Go's, in Ollama
 		says("jinja + exception|error", "template error|template syntax error|raise exception", "while executing * at line",
-			then(cannot, "apply|render|execut|format")+" + template", "template + render|execution|evaluation + "+failed,
+			followedBy(cannot, "apply|render|execut|format")+" + template", "template + render|execution|evaluation + "+failed,
 		).unless(timedOut, lostUpstream),
 	)
 	// Chat templates check the order of the messages, and local servers report what they raise as a 500.
@@ -171,35 +171,35 @@ var (
 		"tool result|tool output|tool message|tool response * without|must follow|not match",
 		"no user query|no user message|no tool output|missing role", "cannot have * messages",
 	)
-	// A server's own troubles are put in these words too.
+	// Servers also use these words for their internal errors, so they are not enough alone.
 	badValue = says("should be|out of range").and(anyOf(statusClass(4), says(requestPart+"|token|value")))
 
-	namesAField  = says(apiField)
-	faultsAField = namesAField.and(anyOf(badConversation, says(near(apiField, demands+"|"+absent+"|"+wrong+"|unsupported|not support")))).
-			unless(blamesTheServer, fetchesAFile)
+	namesAField   = says(apiField)
+	rejectsAField = namesAField.and(anyOf(badConversation, says(near(apiField, constraint+"|"+absent+"|"+wrong+"|unsupported|not support")))).
+			unless(describesServerFault, fetchesAFile)
 
-	requestSoundsWrong = says(
-		// Only a check of the conversation has cause to speak of its turns.
+	suggestsInvalidRequest = says(
+		// Only a validation of the conversation would mention its turns.
 		near(turn, "cannot$|can not|only$|both$|but$|without|unexpected|unknown|expected|should|no$|not$"),
 		"cannot$|can not + pass|mix|combine|specify|include|accept|have$ * "+requestPart, "only supports|only accepts|only allows * "+requestPart,
 		"no$ + messages + provided|found|given", near("unexpected|unknown", "role$|item type|content type|part type"),
-		near(requestPart, demands+"|"+absent), just(wrong+"|expected|empty", requestPart), just(requestPart, wrong),
-		then(requestPart, "not enabled|not available for|解析失败|校验失败"), "only * are supported|is supported", "model cannot + "+requestPart,
+		near(requestPart, constraint+"|"+absent), closelyFollowedBy(wrong+"|expected|empty", requestPart), closelyFollowedBy(requestPart, wrong),
+		followedBy(requestPart, "not enabled|not available for|解析失败|校验失败"), "only * are supported|is supported", "model cannot + "+requestPart,
 		"bad request|wrong type|unknown role|validation exception", "expected * got$",
-		// A parser that fails on the first byte was given nothing, which is what a lost upstream sends.
+		// JSON errors at the first byte are left out: they mean an empty body, as from a lost upstream.
 		"expecting property|expecting delimiter|unterminated string|invalid control character|invalid escape",
-	).unless(blamesTheServer)
-	blamesTheServer = says(
+	).unless(describesServerFault)
+	describesServerFault = says(
 		"response body|upstream response|invalid response|json response|from upstream|returned invalid|returned malformed",
-		"received from + "+machinery, "model$ + returned|generated|produced|output|response|message",
+		"received from + "+serverPart, "model$ + returned|generated|produced|output|response|message",
 		"provider|upstream|backend + reply|response$|sent$", "candidates returned|not return|in the completion|in the response$", internals,
 		"parsing tool call|type error|key error|attribute error|index out of range|cuda error|assertion|响应",
 	)
 
 	fetchesAFile = says("download|fetch|load$|retriev * image|file$|media|multimodal|url$", "while downloading")
 
-	missing = anyOf(saysOnly("not found"), says(
-		then(model+"|endpoint|engine|route|resource|function|接口|端点", retired),
+	modelNotFound = anyOf(saysOnly("not found"), says(
+		followedBy(model+"|endpoint|engine|route|resource|function|接口|端点", retired),
 		"model$|provider|模型|接口 * not registered|not configured|not recognized|not recognised|未配置",
 		"unknown model|invalid model$|unsupported model|supported api model names|no such model|not a valid model|unrecognized model|incorrect model",
 		"not find|cannot find|not resolve|unable to find|找不到|未找到 + model$|模型", "model name|model id|模型名 + "+wrong,
@@ -218,12 +218,12 @@ var (
 // Credentials and permissions.
 var (
 	denied = says(
-		then("invalid|incorrect|wrong|missing|expired|bad$|no$|not provide|revoked|无效|未提供", secret+"|authentication|authorization"),
-		then(secret, wrong+"|"+absent+"|"+barred+"|expired|leaked|deleted|not found|not permitted|not allowed|过期|不可用|不存在"),
+		followedBy("invalid|incorrect|wrong|missing|expired|bad$|no$|not provide|revoked|无效|未提供", secret+"|authentication|authorization"),
+		followedBy(secret, wrong+"|"+absent+"|"+disabled+"|expired|leaked|deleted|not found|not permitted|not allowed|过期|不可用|不存在"),
 		"invalid token$|token expired|token has expired|unauthorized|unauthenticated|not authorized|authentication fail|authentication error|no auth error|login fail|access denied|permission denied",
 		"not have|no$|insufficient|lacks * permission|access to", "not allowed to access", "access * was terminated|been terminated|been restricted|revoked", "to restore access",
-		then(account, barred+"|must be verified"),
-		then(place, "not supported|不可用|不支持"), "unsupported countr", "not available|not offered + your region|your country",
+		followedBy(account, disabled+"|must be verified"),
+		followedBy(place, "not supported|不可用|不支持"), "unsupported countr", "not available|not offered + your region|your country",
 		"鉴权失败|认证失败|身份验证|无权|没有权限|未授权|封禁|实名",
 	)
 	asksToSignIn = says(
