@@ -1,5 +1,5 @@
-// Package answer reads a provider's HTTP response into a whole answer or a classified failure.
-// Live calls and saved responses take the same path.
+// Package answer reads a provider's HTTP response into a complete answer or a classified failure. Live
+// calls and saved responses use the same code.
 package answer
 
 import (
@@ -27,7 +27,7 @@ const MaxSize = 1792 << 10
 // maxText is how much is read of a body that cannot be an answer.
 const maxText = 64 << 10
 
-// API names the kind of call. The zero value means: tell from the content.
+// API names the kind of call. With the zero value, it is detected from the content.
 type API string
 
 // The kinds of call.
@@ -52,15 +52,16 @@ type Options struct {
 // Delta is a piece of a streamed answer.
 type Delta struct{ Text, Reasoning, Refusal string }
 
-// Answer is what the provider sent. Beside a failure it is as much as came, which may be nothing.
+// Answer is what the provider sent. With a failure, it is the part that arrived, which may be nothing.
 type Answer struct {
 	// Body is the provider's JSON as encoding/json re-emits it: compact, HTML-escaped and valid UTF-8.
-	// A stream's is what the same call would have returned unstreamed.
+	// For a stream, it is what the same call would have returned without streaming.
 	Body      json.RawMessage
 	RequestID string
 	Usage     Usage
 
-	// PendingID stands in for Body when the provider is still working on a response. It is the id to poll.
+	// PendingID is set instead of Body while the provider is still working on a response. It is the ID to
+	// poll.
 	PendingID string
 	// Ended is true for a response whose status will not change again.
 	Ended bool
@@ -112,27 +113,28 @@ func (r *reader) read(resp *http.Response, closeBody func()) (Answer, *classify.
 	return Answer{}, r.readText(body)
 }
 
-// readText classifies a body that is neither JSON nor a stream, and so no answer.
+// readText classifies a body that is neither JSON nor a stream, and so cannot be an answer.
 func (r *reader) readText(body io.Reader) *classify.Failure {
 	text, err := io.ReadAll(io.LimitReader(body, maxText))
 	switch text = bytes.TrimSpace(text); {
 	case err != nil:
 		return r.Classifier.Error(err)
 	case string(text) == "null", string(text) == `""`:
-		return empty("the body holds no answer")
-	case isCutFraming(text):
-		return cutShort()
+		return emptyResponse("the body contains no answer")
+	case isPartialFraming(text):
+		return unexpectedEOF()
 	}
-	return r.failureIn(text)
+	return r.asFailure(text)
 }
 
-// skipPadding skips the blanks that providers send to keep a slow call alive, and shows the next byte.
+// skipPadding skips the whitespace that providers send to keep a slow call alive, and peeks at the next
+// byte.
 func (r *reader) skipPadding(body *bufio.Reader) (byte, *classify.Failure) {
 	for range maxIdle {
 		c, _, err := body.ReadRune()
 		switch {
 		case errors.Is(err, io.EOF):
-			return 0, empty("the body is blank")
+			return 0, emptyResponse("the body is blank")
 		case err != nil:
 			return 0, r.Classifier.Error(err)
 		case c > ' ' && c != '\ufeff':
@@ -141,10 +143,10 @@ func (r *reader) skipPadding(body *bufio.Reader) (byte, *classify.Failure) {
 			return next[0], nil
 		}
 	}
-	return 0, endless()
+	return 0, noProgress()
 }
 
-// isEventStream believes the body as well as the header, since gateways mislabel streams.
+// isEventStream checks the body as well as the header, because gateways mislabel streams.
 func (r *reader) isEventStream(body *bufio.Reader) bool {
 	if strings.HasPrefix(r.head.Header.Get("Content-Type"), "text/event-stream") {
 		return true
@@ -154,7 +156,7 @@ func (r *reader) isEventStream(body *bufio.Reader) bool {
 	return found && isEventField(string(name))
 }
 
-// drain reads on to the end of a finished stream, so that its connection can be used again.
+// drain reads a finished stream to its end, so that its connection can be reused.
 func drain(body io.Reader, closeBody func()) {
 	giveUp := time.AfterFunc(50*time.Millisecond, closeBody)
 	defer giveUp.Stop()
@@ -173,12 +175,12 @@ func reencode(raw []byte) []byte {
 	return body
 }
 
-// accept turns what reencode returned into an answer, if it is one.
+// accept turns the result of reencode into an answer or a failure.
 func (r *reader) accept(body []byte) (Answer, *classify.Failure) {
 	if body == nil {
-		return Answer{}, garbled()
+		return Answer{}, invalidJSON()
 	}
-	if failure := r.declaredIn(body); failure != nil {
+	if failure := r.declaredError(body); failure != nil {
 		return Answer{Ended: hasEnded(gjson.GetBytes(body, "status").Str)}, failure
 	}
 	if len(body) > MaxSize {
@@ -187,39 +189,39 @@ func (r *reader) accept(body []byte) (Answer, *classify.Failure) {
 	return r.inspect(body)
 }
 
-// declaredIn classifies the error that body declares, if any.
-func (r *reader) declaredIn(body []byte) *classify.Failure {
+// declaredError classifies the error that body declares, or returns nil if there is none.
+func (r *reader) declaredError(body []byte) *classify.Failure {
 	resp := r.head
 	resp.Body = body
 	return r.Classifier.Response(resp)
 }
 
-// failureIn classifies a body that is known to be no answer.
-func (r *reader) failureIn(body []byte) *classify.Failure {
+// asFailure classifies a body that is known not to be an answer.
+func (r *reader) asFailure(body []byte) *classify.Failure {
 	resp := r.head
 	resp.Body = body
 	return r.Classifier.Error(&resp)
 }
 
-// The messages below hold stock keywords, so that the fallback stage can match them.
+// The messages of the transient failures contain stock keywords, so that the fallback stage matches them.
 
-func empty(detail string) *classify.Failure {
+func emptyResponse(detail string) *classify.Failure {
 	return &classify.Failure{Code: classify.EmptyResponse, Message: "empty response: " + detail,
 		Rule: "empty-answer", Reason: "The provider reported success but gave no answer."}
 }
 
-func cutShort() *classify.Failure {
+func unexpectedEOF() *classify.Failure {
 	return &classify.Failure{Code: classify.Transport, Message: "unexpected EOF: the connection ended before the answer did",
 		Rule: "cut-short", Reason: "The answer stops before its end."}
 }
 
-func garbled() *classify.Failure {
+func invalidJSON() *classify.Failure {
 	return &classify.Failure{Code: classify.Server, Message: "server error: the answer is not valid JSON",
 		Rule: "garbled", Reason: "The provider sent something that cannot be read."}
 }
 
-func endless() *classify.Failure {
-	return &classify.Failure{Code: classify.Timeout, Message: "timed out: the response goes on and on without adding to the answer",
+func noProgress() *classify.Failure {
+	return &classify.Failure{Code: classify.Timeout, Message: "timed out: the response continues without adding to the answer",
 		Rule: "endless", Reason: "The provider sends only keep-alives."}
 }
 

@@ -19,7 +19,7 @@ import (
 
 const hello = `{"choices":[{"message":{"content":"Hello"},"finish_reason":"stop"}]}`
 
-// reply has no Content-Type, so the body alone must tell what it is.
+// readReply sends no Content-Type, so the format must be detected from the body.
 func readReply(status int, options answer.Options, parts ...io.Reader) (answer.Answer, *classify.Failure) {
 	body := io.NopCloser(io.MultiReader(parts...))
 	return answer.Read(&http.Response{StatusCode: status, Header: http.Header{"X-Request-Id": {"r1"}}, Body: body}, options)

@@ -8,7 +8,7 @@ import (
 	"github.com/llmretry/llmretry/classify"
 )
 
-// pollableID is an id that can be one segment of a URL's path. Gateways make long ones in base64.
+// pollableID matches an ID that is safe as one segment of a URL path. Gateways use long base64 IDs.
 var pollableID = regexp.MustCompile(`^\w[\w.:=+-]*$`)
 
 const maxIDSize = 4 << 10
@@ -29,7 +29,7 @@ func hasEnded(status string) bool {
 func pending(response gjson.Result) (Answer, *classify.Failure) {
 	id := response.Get("id").Str
 	if len(id) > maxIDSize || !pollableID.MatchString(id) {
-		return Answer{}, empty("the response is not finished, and has no id to poll")
+		return Answer{}, emptyResponse("the response is not finished, and has no id to poll")
 	}
 	return Answer{PendingID: id}, nil
 }

@@ -14,15 +14,16 @@ import (
 type chatStream struct {
 	root    *node
 	choices map[int64]*choice
-	usage   endMark
+	usage   endMarker
 }
 
-// endMark follows a field that some providers send only when a stream is whole,
-// and others in every chunk.
-type endMark struct{ seen, atEnd bool }
+// endMarker tracks a field that some providers send only at the end of a stream, and others in every
+// chunk.
+type endMarker struct{ seen, atEnd bool }
 
-// note takes a chunk. Beside more of the answer, only the field's first appearance marks the end.
-func (m *endMark) note(present, answerGrew bool) {
+// observe records a chunk. In a chunk that also adds to the answer, the field marks the end only if this
+// is its first appearance.
+func (m *endMarker) observe(present, answerGrew bool) {
 	if present || answerGrew {
 		m.atEnd = present && (!answerGrew || !m.seen)
 	}
@@ -44,7 +45,7 @@ func (s *chatStream) add(chunk gjson.Result) (delta Delta, last bool) {
 	var hasUsage, grew bool
 	for key, value := range chunk.ForEach {
 		switch key.Str {
-		case "obfuscation": // random padding, of streams only
+		case "obfuscation": // random padding that only streams have
 		case "choices":
 			delta, grew = s.addChoices(value)
 		default:
@@ -52,13 +53,13 @@ func (s *chatStream) add(chunk gjson.Result) (delta Delta, last bool) {
 			s.root.field(key.Str).update(value, 0)
 		}
 	}
-	s.usage.note(hasUsage, grew)
+	s.usage.observe(hasUsage, grew)
 	return delta, false
 }
 
 func (s *chatStream) addChoices(pieces gjson.Result) (delta Delta, grew bool) {
 	list := s.root.field("choices")
-	list.become(arrayNode)
+	list.setKind(arrayNode)
 	for _, piece := range pieces.ForEach {
 		if !piece.IsObject() || s.root.tree.full() {
 			continue
@@ -77,8 +78,8 @@ func (s *chatStream) addChoices(pieces gjson.Result) (delta Delta, grew bool) {
 	return delta, grew
 }
 
-// end requires a sign that each choice is whole: a finish reason, the expiry that
-// ends audio, or usage and then [DONE]. Gateways append a bare [DONE] to streams that were cut.
+// end requires a sign that each choice is complete: a finish reason, the expiry time that ends audio, or
+// usage followed by [DONE]. [DONE] alone is not enough, because gateways append it to broken streams.
 func (s *chatStream) end(from *stream) (Answer, *classify.Failure) {
 	finished, started := true, false
 	for _, c := range s.choices {
@@ -89,7 +90,7 @@ func (s *chatStream) end(from *stream) (Answer, *classify.Failure) {
 		started = started || c.pieces > 0
 	}
 	if !finished && (started || !from.done) {
-		return Answer{}, cutShort()
+		return Answer{}, unexpectedEOF()
 	}
 	body := s.body()
 	if s.root.tree.full() {
@@ -98,7 +99,7 @@ func (s *chatStream) end(from *stream) (Answer, *classify.Failure) {
 	return from.accept(body)
 }
 
-// impliedFinish returns the finish reason that a whole stream left out.
+// impliedFinish returns the finish reason that a complete stream omitted.
 func (s *chatStream) impliedFinish(c *choice, request []byte) string {
 	used := usageOf(gjson.ParseBytes(cmp.Or(s.root.fields["usage"], &node{}).appendTo(nil))).OutputTokens
 	switch _, limit := TokenLimit(request); {
@@ -124,15 +125,15 @@ func (s *chatStream) body() []byte {
 	return reencode(s.root.appendTo(nil))
 }
 
-// hoistUsage fills in the usage from where Groq and Moonshot stream it.
+// hoistUsage copies the usage to the top level from where Groq and Moonshot put it in a stream.
 func (s *chatStream) hoistUsage() {
-	holders := []*node{s.root.fields["x_groq"]}
+	parents := []*node{s.root.fields["x_groq"]}
 	if first := s.choices[0]; first != nil {
-		holders = append(holders, first.node)
+		parents = append(parents, first.node)
 	}
-	for _, holder := range holders {
-		if holder != nil && !holder.fields["usage"].isEmpty() && s.root.fields["usage"].isEmpty() {
-			*s.root.field("usage") = *holder.fields["usage"]
+	for _, parent := range parents {
+		if parent != nil && !parent.fields["usage"].isEmpty() && s.root.fields["usage"].isEmpty() {
+			*s.root.field("usage") = *parent.fields["usage"]
 		}
 	}
 }

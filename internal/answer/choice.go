@@ -14,11 +14,11 @@ import (
 type choice struct {
 	*node
 	message *node
-	// calls finds the tool call that a piece continues, by "id" and by "index".
+	// calls finds the tool call that a delta continues, by "id" and by "index".
 	calls map[string]*node
 	// pieces counts the fields of deltas that added to the message.
 	pieces      int
-	audioExpiry endMark
+	audioExpiry endMarker
 	// repeatsNames is set once the provider has named a function again in the middle of its arguments.
 	repeatsNames bool
 }
@@ -37,7 +37,7 @@ func (c *choice) add(piece gjson.Result) (delta Delta) {
 		case "index":
 		case "delta":
 			delta = c.addDelta(value)
-		case "message": // the whole, from a server that cannot stream; beside a delta, a running total
+		case "message": // from a server that cannot stream; next to a delta it only repeats the text so far
 			if c.pieces == 0 && !piece.Get("delta").IsObject() {
 				delta = c.addDelta(value)
 			}
@@ -94,7 +94,7 @@ func (c *choice) addDelta(piece gjson.Result) (delta Delta) {
 		}
 		c.message.field(key.Str).extend(key.Str, value, 0)
 	}
-	c.audioExpiry.note(expires, c.pieces > before)
+	c.audioExpiry.observe(expires, c.pieces > before)
 	return delta
 }
 
@@ -102,11 +102,11 @@ func addsToMessage(key string, value gjson.Result) bool {
 	if key == "audio" {
 		return value.Get("data").Str != "" || value.Get("transcript").Str != ""
 	}
-	return key != "role" && (value.Str != "" || filled(value))
+	return key != "role" && (value.Str != "" || nonEmpty(value))
 }
 
-// asText quotes a token that the server took for JSON, as Workers AI does with digits. Left as a
-// number it would replace the text so far.
+// asText quotes a token that the server sent as a JSON number or boolean, as Workers AI does with digits.
+// Otherwise it would replace the text so far.
 func asText(token gjson.Result) gjson.Result {
 	if token.Type == gjson.Number || token.IsBool() {
 		return gjson.Parse(`"` + token.Raw + `"`)
@@ -139,7 +139,7 @@ func (c *choice) addToolCall(piece gjson.Result) {
 	}
 	if call == nil || c.startsAnother(call, piece) {
 		call = c.message.field("tool_calls").push()
-		call.become(objectNode)
+		call.setKind(objectNode)
 	}
 	if c.calls[index], c.calls["last"] = call, call; id != "id " && call.fields["id"].isEmpty() {
 		c.calls[id], c.calls[id+index] = call, call
@@ -152,8 +152,8 @@ func (c *choice) addToolCall(piece gjson.Result) {
 	})
 }
 
-// startsAnother tells a new call from the rest of the current one, for providers that omit the index
-// or give every call the same. Only a piece that names a function can start one.
+// startsAnother reports whether piece starts a new tool call, for providers that omit the index or give
+// every call the same one. Only a piece that names a function can start a call.
 func (c *choice) startsAnother(call *node, piece gjson.Result) bool {
 	function, name := call.fields["function"], piece.Get("function.name").Str
 	if name == "" || function == nil || function.str("name") == "" {
@@ -183,7 +183,7 @@ func isWholeObject(arguments *node) bool {
 func (c *choice) complete() {
 	calls := c.message.fields["tool_calls"]
 	if content := c.message.field("content"); content.isEmpty() && (calls != nil || !c.message.fields["refusal"].isEmpty() || !c.message.fields["audio"].isEmpty()) {
-		content.become(nullNode)
+		content.setKind(nullNode)
 	}
 	if calls == nil {
 		return
@@ -194,7 +194,7 @@ func (c *choice) complete() {
 				kind.write(stringNode, "function")
 			}
 			if arguments := function.field("arguments"); arguments.kind == nullNode {
-				arguments.become(stringNode)
+				arguments.setKind(stringNode)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ func (r *reader) readDocument(body io.Reader, sizeHint int64) (Answer, *classify
 	if err == nil && whole {
 		return r.acceptDocument(raw)
 	}
-	if failure := r.declaredIn(raw); failure != nil {
+	if failure := r.declaredError(raw); failure != nil {
 		return Answer{}, failure
 	}
 	if err != nil {
@@ -28,7 +28,8 @@ func (r *reader) readDocument(body io.Reader, sizeHint int64) (Answer, *classify
 	return Answer{}, tooLarge()
 }
 
-// readWithinLimit stops early, with whole false, once the body could not compact to MaxSize.
+// readWithinLimit stops early, with whole false, once the body would exceed MaxSize even without
+// whitespace.
 func readWithinLimit(body io.Reader, sizeHint int64) (raw []byte, whole bool, err error) {
 	buf := bytes.NewBuffer(make([]byte, 0, min(max(sizeHint, 0), MaxSize)+bytes.MinRead))
 	for room := MaxSize; room >= 0 && buf.Len() <= maxDocument; {
@@ -53,7 +54,7 @@ func countBlanks(text []byte) (n int) {
 }
 
 func (r *reader) acceptDocument(raw []byte) (Answer, *classify.Failure) {
-	// Some gateways end every answer as they would a stream.
+	// Some gateways append [DONE] even to an answer that is not streamed.
 	if body := reencode(bytes.TrimSuffix(bytes.TrimSpace(raw), []byte("data: [DONE]"))); body != nil {
 		return r.accept(body)
 	}
@@ -65,12 +66,12 @@ func (r *reader) acceptDocument(raw []byte) (Answer, *classify.Failure) {
 
 // brokenJSON classifies text that starts like JSON but is not.
 func (r *reader) brokenJSON(raw []byte) *classify.Failure {
-	if failure := r.declaredIn(raw); failure != nil {
+	if failure := r.declaredError(raw); failure != nil {
 		return failure
 	}
 	err := json.NewDecoder(bytes.NewReader(raw)).Decode(new(json.RawMessage))
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return cutShort()
+		return unexpectedEOF()
 	}
-	return garbled()
+	return invalidJSON()
 }

@@ -9,20 +9,21 @@ import (
 	"slices"
 )
 
-// maxEvent bounds one event. The last of a Responses stream holds the whole answer, not always compactly.
+// maxEvent bounds one event. The last event of a Responses stream contains the whole answer, maybe
+// indented.
 const maxEvent = 4 * MaxSize
 
 var errEventTooLarge = errors.New("event too large")
 
-// event is one server-sent event. Its data is only good until the next is read.
+// event is one server-sent event. Its data is valid only until the next event is read.
 type event struct {
 	name  string
 	data  []byte
 	valid bool // data is a JSON object
 }
 
-// eventReader splits a stream into events. Beyond the standard, it takes events that no blank line
-// parts, and lines of bare JSON or text, which is how some servers report an error in mid-stream.
+// eventReader splits a stream into events. It also accepts events without a blank line between them, and
+// lines of bare JSON or text, which is how some servers report an error in mid-stream.
 type eventReader struct {
 	body       *bufio.Reader
 	bytesRead  int
@@ -34,15 +35,15 @@ func isEventField(name string) bool {
 	return name == "data" || name == "event" || name == "id" || name == "retry" || name == ""
 }
 
-// isCutFraming recognises what is left when a stream is cut between payloads.
-func isCutFraming(text []byte) bool {
+// isPartialFraming reports whether text is the start of a field name or of [DONE], left by a cut stream.
+func isPartialFraming(text []byte) bool {
 	return slices.ContainsFunc([]string{"data", "event", "[DONE]"}, func(word string) bool {
 		return len(text) <= len(word) && string(text) == word[:len(text)]
 	})
 }
 
-// next reads one line, and returns the event that it completes or else one without data. With io.EOF
-// it returns what was left unfinished.
+// next reads one line. It returns the event that the line completes, or else an event without data. With
+// io.EOF it returns any unfinished event.
 func (r *eventReader) next() (event, error) {
 	line, err := r.readLine()
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -54,7 +55,7 @@ func (r *eventReader) next() (event, error) {
 		return r.flush(), err
 	case string(field) == "event":
 		r.name = string(bytes.TrimSpace(value))
-	case string(field) == "error" && found: // llama.cpp's way
+	case string(field) == "error" && found: // as llama.cpp sends it
 		r.name = "error"
 		fallthrough
 	case string(field) == "data":

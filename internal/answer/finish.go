@@ -35,7 +35,7 @@ func kindOfFinish(reason string) finishKind {
 	return finishedNormally
 }
 
-// completion is whether the model said anything, and why it stopped.
+// completion records whether the model produced an answer, and why it stopped.
 type completion struct {
 	answered bool
 	finish   string
@@ -66,7 +66,7 @@ func (r *reader) failureOf(c completion) *classify.Failure {
 		return &classify.Failure{Code: classify.Aborted, Message: "the response was canceled at the provider",
 			Rule: "canceled-response", Reason: "Someone canceled the response before it was finished."}
 	default:
-		return empty("no text, tool call or refusal")
+		return emptyResponse("no text, tool call or refusal")
 	}
 }
 
@@ -80,8 +80,8 @@ func (r *reader) limitAdvice() string {
 	return "set a higher max_completion_tokens, or max_tokens where the provider wants that"
 }
 
-// TokenLimit returns the field with which a request limits its answer, and the
-// limit. Of several it returns the lowest, and of none it returns 0.
+// TokenLimit returns the request field that limits the answer's tokens, and its value. If there are
+// several it returns the lowest, and if there is none it returns 0.
 func TokenLimit(request []byte) (field string, limit int) {
 	for key, value := range gjson.ParseBytes(request).ForEach {
 		switch key.Str {

@@ -10,7 +10,7 @@ import (
 	"github.com/llmretry/llmretry/classify"
 )
 
-// inspect checks that a valid body holds an answer of the API's kind, and reads its usage.
+// inspect checks that valid JSON contains an answer for the expected API, and reads its usage.
 func (r *reader) inspect(body []byte) (Answer, *classify.Failure) {
 	root := gjson.ParseBytes(body)
 	var f topFields
@@ -22,33 +22,34 @@ func (r *reader) inspect(body []byte) (Answer, *classify.Failure) {
 		c = bestChoice(f.choices)
 	case r.allows(Responses) && (f.output.IsArray() || f.object == "response" || isUnfinished(f.status)):
 		c = responseCompletion(root, f)
-		// Some gateways never update the status of an ordinary, whole answer.
+		// Some gateways leave the status unfinished on a complete answer.
 		if isUnfinished(f.status) && (!c.answered || r.inBackground(root)) {
 			return pending(root)
 		}
 	case r.allows(Embeddings) && f.data.IsArray():
 		c.answered = allEmbedded(f.data)
-	case r.API == "" && isForeign(root):
-		c.addForeign(root)
+	case r.API == "" && isNative(root):
+		c.addNative(root)
 	default:
-		return Answer{}, r.strange(body, f)
+		return Answer{}, r.unexpectedJSON(body, f)
 	}
 	return Answer{Body: body, Usage: usageOf(f.usage), Ended: hasEnded(f.status)}, r.failureOf(c)
 }
 
 func (r *reader) allows(api API) bool { return r.API == "" || r.API == api }
 
-// strange classifies JSON that has no answer's shape and declares no error.
-func (r *reader) strange(body []byte, f topFields) *classify.Failure {
+// unexpectedJSON classifies JSON that is not shaped like an answer and declares no error.
+func (r *reader) unexpectedJSON(body []byte, f topFields) *classify.Failure {
 	if f.object == "" {
-		if failure := r.failureIn(body); failure.Code != classify.Unknown {
+		if failure := r.asFailure(body); failure.Code != classify.Unknown {
 			return failure
 		}
 	}
-	return empty("the body holds no answer")
+	return emptyResponse("the body contains no answer")
 }
 
-// topFields are a body's fields of interest, found in one pass because any of them may be huge.
+// topFields are the top-level fields that inspect needs. They are found in one pass, because any may be
+// huge.
 type topFields struct {
 	choices, output, data, usage gjson.Result
 	object, status               string
@@ -94,7 +95,7 @@ func usageOf(usage gjson.Result) Usage {
 // bestChoice returns the first usable choice, or else the first that says why it ended.
 func bestChoice(choices gjson.Result) (best completion) {
 	for _, choice := range choices.ForEach {
-		c := completion{messageAnswers(choice.Get("message")) || filled(choice.Get("text")), choice.Get("finish_reason").Str}
+		c := completion{messageHasAnswer(choice.Get("message")) || nonEmpty(choice.Get("text")), choice.Get("finish_reason").Str}
 		if c.usable() {
 			return c
 		}
@@ -105,40 +106,40 @@ func bestChoice(choices gjson.Result) (best completion) {
 	return best
 }
 
-func messageAnswers(message gjson.Result) (answers bool) {
+func messageHasAnswer(message gjson.Result) (found bool) {
 	message.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "content":
-			answers = contentAnswers(value)
+			found = contentHasAnswer(value)
 		case "tool_calls", "function_call", "refusal", "audio", "images", "image", "video", "videos":
-			answers = filled(value)
+			found = nonEmpty(value)
 		}
-		return !answers
+		return !found
 	})
-	return answers
+	return found
 }
 
-// contentAnswers reads a string or a list of parts.
-func contentAnswers(content gjson.Result) (answers bool) {
+// contentHasAnswer reads a string or a list of parts.
+func contentHasAnswer(content gjson.Result) (found bool) {
 	if !content.IsArray() {
-		return filled(content)
+		return nonEmpty(content)
 	}
 	content.ForEach(func(_, part gjson.Result) bool {
-		answers = partAnswers(part)
-		return !answers
+		found = partHasAnswer(part)
+		return !found
 	})
-	return answers
+	return found
 }
 
-// partAnswers reads any API's content part or output item. Reasoning is no answer; a kind that is
-// not known here is one.
-func partAnswers(part gjson.Result) bool {
+// partHasAnswer reads a content part or output item of any API. Reasoning does not count as an answer, but
+// an unknown type does.
+func partHasAnswer(part gjson.Result) bool {
 	switch part.Get("type").Str {
 	case "reasoning", "thinking", "redacted_thinking":
 		return false
 	}
 	text := part.Get("text")
-	return filled(part) && !part.Get("thought").Bool() && (!text.Exists() || filled(text))
+	return nonEmpty(part) && !part.Get("thought").Bool() && (!text.Exists() || nonEmpty(text))
 }
 
 func responseCompletion(root gjson.Result, f topFields) completion {
@@ -146,25 +147,26 @@ func responseCompletion(root gjson.Result, f topFields) completion {
 	c.answered = slices.ContainsFunc(f.output.Array(), func(item gjson.Result) bool {
 		switch item.Get("type").Str {
 		case "message":
-			return contentAnswers(item.Get("content"))
+			return contentHasAnswer(item.Get("content"))
 		case "web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "mcp_list_tools":
 			return kindOfFinish(c.finish) == finishedNormally // otherwise they were only steps towards an answer
 		}
-		return partAnswers(item)
-	}) || filled(root.Get("output_text"))
+		return partHasAnswer(item)
+	}) || nonEmpty(root.Get("output_text"))
 	return c
 }
 
 // allEmbedded reports whether there are items and each has its vector.
 func allEmbedded(data gjson.Result) (all bool) {
 	data.ForEach(func(_, item gjson.Result) bool {
-		all = filled(item.Get("embedding"))
+		all = nonEmpty(item.Get("embedding"))
 		return all
 	})
 	return all
 }
 
-// filled reports whether a value in compact JSON holds anything.
-func filled(value gjson.Result) bool {
+// nonEmpty reports whether a value in compact JSON is a non-blank string, or an array or object with
+// members.
+func nonEmpty(value gjson.Result) bool {
 	return strings.TrimSpace(value.Str) != "" || value.Type == gjson.JSON && len(value.Raw) > len("[]")
 }

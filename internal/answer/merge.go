@@ -9,20 +9,20 @@ import (
 // maxMergeDepth bounds the work on a chunk; deeper values are kept whole.
 const maxMergeDepth = 6
 
-// update merges a value that stands for itself, such as usage: the latest wins, member by member.
+// update merges a value that replaces the previous one, such as usage. The latest wins, member by member.
 func (n *node) update(value gjson.Result, depth int) {
 	if !value.IsObject() || depth > maxMergeDepth {
 		n.set(value)
 		return
 	}
-	n.become(objectNode)
+	n.setKind(objectNode)
 	value.ForEach(func(key, member gjson.Result) bool {
 		n.field(key.Str).update(member, depth+1)
 		return true
 	})
 }
 
-// extend merges a value that continues the last one: text runs on, and lists grow.
+// extend merges a value that continues the previous one, by appending to strings and lists.
 func (n *node) extend(key string, value gjson.Result, depth int) {
 	switch {
 	case value.Type == gjson.String:
@@ -32,7 +32,7 @@ func (n *node) extend(key string, value gjson.Result, depth int) {
 	case value.IsArray():
 		n.extendList(key, value, depth)
 	default:
-		n.become(objectNode)
+		n.setKind(objectNode)
 		value.ForEach(func(key, member gjson.Result) bool {
 			n.field(key.Str).extend(key.Str, member, depth+1)
 			return true
@@ -60,7 +60,7 @@ func (n *node) extendString(key string, value gjson.Result, depth int) {
 	}
 }
 
-// extendBase64 joins pieces of audio that were encoded, and so padded, one by one.
+// extendBase64 joins pieces of audio that were each encoded, and so padded, separately.
 func (n *node) extendBase64(piece string) {
 	if tail := len(n.text) - 4; tail >= 0 && n.text[tail+3] == '=' {
 		left, errLeft := base64.StdEncoding.DecodeString(string(n.text[tail:]))
@@ -87,9 +87,9 @@ func (n *node) extendList(key string, list gjson.Result, depth int) {
 	})
 }
 
-// appendItems keeps items that will not change, such as logprobs, as one run of text.
+// appendItems stores items that will not change, such as logprobs, as text in a single node.
 func (n *node) appendItems(list gjson.Result) {
-	n.become(arrayNode)
+	n.setKind(arrayNode)
 	items := compact(list)
 	items = items[1 : len(items)-1]
 	switch last := len(n.items) - 1; {
@@ -101,7 +101,7 @@ func (n *node) appendItems(list gjson.Result) {
 	}
 }
 
-// addPart continues the list's last part if the new one is more of the same, or else starts another.
+// addPart extends the list's last part if the new one continues it, or else appends the new one.
 func (n *node) addPart(part gjson.Result, depth int) {
 	kind := part.Get("type").Str
 	if kind != "text" && kind != "thinking" && kind != "reasoning.text" && kind != "reasoning.summary" {
@@ -117,7 +117,7 @@ func (n *node) addPart(part gjson.Result, depth int) {
 
 func (n *node) continuedBy(part gjson.Result, kind string) bool {
 	index := n.fields["index"]
-	return n.str("type") == kind && n.fields["signature"].isEmpty() && // a signature seals its part
+	return n.str("type") == kind && n.fields["signature"].isEmpty() && // a signature ends its part
 		(index == nil || string(index.text) == part.Get("index").Raw)
 }
 

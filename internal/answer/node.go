@@ -7,18 +7,18 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// node is a JSON value under construction. It keeps keys in order of arrival and values as they were
-// spelled, so that big integers survive, and so do escapes split between two chunks.
+// node is a JSON value under construction. It keeps keys in order of arrival and values as raw text, which
+// preserves big integers and escapes that are split between two chunks.
 type node struct {
 	kind   nodeKind
-	text   []byte // a literal's JSON, or a string's between its quotes
+	text   []byte // a literal's JSON, or the raw text between the quotes of a string
 	keys   []string
 	fields map[string]*node
 	items  []*node
 	tree   *treeSize
 }
 
-// treeSize measures a whole tree. bytes is the length of its JSON, roughly and from below.
+// treeSize measures a whole tree. bytes is a lower bound on the length of its JSON.
 type treeSize struct{ bytes, nodes int }
 
 // maxNodes bounds a tree's memory, since a node takes hundreds of bytes however
@@ -37,8 +37,8 @@ const (
 	arrayNode
 )
 
-// become empties the node if it is of another kind.
-func (n *node) become(kind nodeKind) {
+// setKind sets the node's kind, and empties the node if that is a change.
+func (n *node) setKind(kind nodeKind) {
 	if n.kind != kind {
 		n.tree.bytes -= len(n.text)
 		*n = node{kind: kind, tree: n.tree}
@@ -50,7 +50,7 @@ func (n *node) field(name string) *node {
 	if child := n.fields[name]; child != nil {
 		return child
 	}
-	n.become(objectNode)
+	n.setKind(objectNode)
 	if n.fields == nil {
 		n.fields = map[string]*node{}
 	}
@@ -64,7 +64,7 @@ func (n *node) field(name string) *node {
 
 // push adds a null to an array and returns it.
 func (n *node) push() *node {
-	n.become(arrayNode)
+	n.setKind(arrayNode)
 	item := n.newChild(len(","))
 	if !n.tree.full() {
 		n.items = append(n.items, item)
@@ -72,14 +72,15 @@ func (n *node) push() *node {
 	return item
 }
 
-// newChild counts a new node. A full tree does not keep it, and its stream is refused after this event.
+// newChild counts a new node. If the tree is full, the node is dropped and the stream fails after this
+// event.
 func (n *node) newChild(bytes int) *node {
 	n.tree.bytes += bytes
 	n.tree.nodes++
 	return &node{tree: n.tree}
 }
 
-// str returns a string member as it was spelled, or "".
+// str returns a string member without unescaping it, or "".
 func (n *node) str(name string) string {
 	if child := n.fields[name]; child != nil && child.kind == stringNode {
 		return string(child.text)
@@ -90,7 +91,7 @@ func (n *node) str(name string) string {
 func (n *node) isEmpty() bool { return n == nil || len(n.text)+len(n.keys)+len(n.items) == 0 }
 
 func (n *node) write(kind nodeKind, text string) {
-	n.become(kind)
+	n.setKind(kind)
 	n.text = append(n.text, text...)
 	n.tree.bytes += len(text)
 }

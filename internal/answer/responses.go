@@ -9,10 +9,10 @@ import (
 	"github.com/llmretry/llmretry/classify"
 )
 
-// responseStream assembles a stream of the Responses API, whose last event holds the whole answer.
+// responseStream assembles a stream of the Responses API, whose last event contains the whole answer.
 type responseStream struct {
-	// detach ends the stream once it has named a background response. The id is
-	// then stored first, and the rest is read from a stream that can be opened again.
+	// detach ends the stream as soon as it gives the ID of a background response. The caller can then store
+	// the ID, and read the rest from a stream that can be reopened.
 	detach bool
 	final  string
 	// items are the finished output items, for servers that leave them out of the last event.
@@ -54,7 +54,7 @@ func (s *responseStream) size() int { return s.itemBytes + s.openBytes }
 
 func (s *responseStream) end(from *stream) (Answer, *classify.Failure) {
 	if !strings.HasPrefix(s.final, "{") {
-		return Answer{}, cutShort()
+		return Answer{}, unexpectedEOF()
 	}
 	body := s.final
 	if len(s.items) > 0 && !gjson.Get(body, "output.0").Exists() {

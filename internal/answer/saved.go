@@ -78,11 +78,11 @@ func (p *savedParser) readHead() (*http.Response, error) {
 // readHeaders reads up to a blank line, or to JSON or HTML pasted without one.
 func (p *savedParser) readHeaders(header http.Header) error {
 	for last := ""; ; {
-		if next, _ := p.in.Peek(1); strings.ContainsAny(string(next), "{[<") {
+		next, _ := p.in.Peek(1)
+		if strings.ContainsAny(string(next), "{[<") {
 			return nil
 		}
-		indented, _ := p.in.Peek(1)
-		folded := last != "" && strings.ContainsAny(string(indented), " \t")
+		folded := last != "" && strings.ContainsAny(string(next), " \t")
 		line, err := p.readLine()
 		if line == "" || err != nil {
 			return err

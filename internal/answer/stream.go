@@ -34,14 +34,14 @@ type assembler interface {
 type stream struct {
 	*reader
 	answer assembler // nil until an event shows the API
-	done   bool      // its end has been marked
-	// aside is the first remark that may be only a gateway's news, such as a place in its queue.
-	// It is the failure if no answer follows.
-	aside *classify.Failure
+	done   bool      // the provider has marked the end
+	// firstNotice is the first message that may be only a gateway's status update, such as a position in its
+	// queue. It becomes the failure if no answer follows.
+	firstNotice *classify.Failure
 }
 
 func (r *reader) readStream(body *bufio.Reader) (Answer, *classify.Failure) {
-	// The classifier takes an unexplained error in a stream for the server's fault.
+	// With this content type, the classifier treats an unexplained error as a server failure.
 	if r.head.Header = r.head.Header.Clone(); r.head.Header == nil {
 		r.head.Header = http.Header{}
 	}
@@ -55,11 +55,11 @@ func (r *reader) readStream(body *bufio.Reader) (Answer, *classify.Failure) {
 		return Answer{}, failure
 	}
 	if s.answer == nil {
-		return Answer{}, cmp.Or(s.aside, empty("the stream ended without an answer"))
+		return Answer{}, cmp.Or(s.firstNotice, emptyResponse("the stream ended without an answer"))
 	}
 	answer, failure := s.answer.end(s)
 	if failure != nil && failure.Code == classify.EmptyResponse {
-		return Answer{}, cmp.Or(s.aside, failure)
+		return Answer{}, cmp.Or(s.firstNotice, failure)
 	}
 	return answer, failure
 }
@@ -85,13 +85,14 @@ func (s *stream) consume(events *eventReader) *classify.Failure {
 		case err != nil:
 			return nil
 		case !s.done && events.bytesRead-grewAt > maxIdle:
-			return endless()
+			return noProgress()
 		}
 	}
 	return nil
 }
 
-// oversized tells a huge error, which may pass, from a huge answer.
+// oversized classifies an event that is too large. A huge error may be transient, but a huge answer is
+// final.
 func (s *stream) oversized(events *eventReader) *classify.Failure {
 	start := events.data
 	if len(start) == 0 {
@@ -99,9 +100,9 @@ func (s *stream) oversized(events *eventReader) *classify.Failure {
 	}
 	start = bytes.TrimSpace(start)
 	if isErrorEvent(events.name) || !bytes.HasPrefix(start, []byte("{")) {
-		return s.failureIn(start)
+		return s.asFailure(start)
 	}
-	if failure := s.declaredIn(start); failure != nil {
+	if failure := s.declaredError(start); failure != nil {
 		return failure
 	}
 	return tooLarge()
@@ -115,31 +116,31 @@ func (s *stream) handle(e event) *classify.Failure {
 		s.done = true
 		return nil
 	case isErrorEvent(e.name):
-		return s.failureIn(e.data)
+		return s.asFailure(e.data)
 	case e.valid:
 		return s.handleObject(e)
-	case isKeepAlive(string(e.data)), e.data[0] == ':', isCutFraming(e.data): // relays wrap comments as data
+	case isKeepAlive(string(e.data)), e.data[0] == ':', isPartialFraming(e.data): // relays wrap comments as data
 		return nil
 	case e.data[0] == '{':
 		return s.brokenJSON(e.data)
 	}
-	return s.remark(e)
+	return s.handleNotice(e)
 }
 
-// remark takes words that nothing marks as an error. Among the answer's own events they are one,
-// since a gateway may go on to close the broken answer as if it were whole.
-func (s *stream) remark(e event) *classify.Failure {
+// handleNotice handles a message that is not marked as an error. Between the answer's own events it counts
+// as one, because a gateway may then end the broken answer as if it were complete.
+func (s *stream) handleNotice(e event) *classify.Failure {
 	if s.answer != nil && (e.name == "" || e.name == "message") {
-		return s.failureIn(e.data)
+		return s.asFailure(e.data)
 	}
-	if s.aside == nil {
-		s.aside = s.failureIn(e.data)
+	if s.firstNotice == nil {
+		s.firstNotice = s.asFailure(e.data)
 	}
 	return nil
 }
 
 func (s *stream) handleObject(e event) *classify.Failure {
-	if failure := s.declaredIn(e.data); failure != nil {
+	if failure := s.declaredError(e.data); failure != nil {
 		return failure
 	}
 	object := gjson.ParseBytes(e.data)
@@ -153,8 +154,8 @@ func (s *stream) handleObject(e event) *classify.Failure {
 	if s.answer == nil {
 		s.answer = s.assemblerFor(object, kind)
 	}
-	if kind == "" && isBareComplaint(object) {
-		return s.remark(e)
+	if kind == "" && isBareMessage(object) {
+		return s.handleNotice(e)
 	}
 	if s.answer == nil {
 		return nil // a gateway's preamble
@@ -166,14 +167,14 @@ func (s *stream) handleObject(e event) *classify.Failure {
 	return nil
 }
 
-// isBareComplaint recognises an error that has words but nothing to mark it as one.
-func isBareComplaint(object gjson.Result) (complains bool) {
+// isBareMessage reports whether an object has a message or detail field and is not a chat chunk.
+func isBareMessage(object gjson.Result) (found bool) {
 	object.ForEach(func(key, value gjson.Result) bool {
 		isChunk := key.Str == "choices"
-		complains = !isChunk && (complains || key.Str == "detail" && value.Type != gjson.Null || key.Str == "message" && value.Str != "")
+		found = !isChunk && (found || key.Str == "detail" && value.Type != gjson.Null || key.Str == "message" && value.Str != "")
 		return !isChunk
 	})
-	return complains
+	return found
 }
 
 func (s *stream) assemblerFor(event gjson.Result, kind string) assembler {
@@ -182,8 +183,8 @@ func (s *stream) assemblerFor(event gjson.Result, kind string) assembler {
 		return &responseStream{detach: InBackground(s.Request)}
 	case s.allows(Chat) && event.Get("choices").Exists():
 		return newChatStream()
-	case s.API == "" && isForeign(event):
-		return &foreignStream{}
+	case s.API == "" && isNative(event):
+		return &nativeStream{}
 	}
 	return nil
 }
