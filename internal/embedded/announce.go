@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// announceWait outlasts any look by [Announced], so a lock that stays taken
-// for this long is another announcement.
+// announceWait is longer than [Announced] keeps the lock, so a lock that stays
+// taken for this long belongs to another `llmretry dev`.
 const announceWait = 500 * time.Millisecond
 
 // Announce tells other commands, through [Announced], that `llmretry dev` is
@@ -17,7 +17,7 @@ const announceWait = 500 * time.Millisecond
 func (s *Shared) Announce() (release func(), err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), announceWait)
 	defer cancel()
-	release, err = s.dir.announced().light(ctx)
+	release, err = s.dir.devLock().acquire(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("llmretry dev is already running on %s: stop it, or use another data directory", s.dir)
 	}
@@ -25,4 +25,4 @@ func (s *Shared) Announce() (release func(), err error) {
 }
 
 // Announced reports whether a live process has called [Shared.Announce] on dir.
-func Announced(dir string) bool { return dataDir(dir).announced().lit() }
+func Announced(dir string) bool { return dataDir(dir).devLock().isLocked() }

@@ -35,7 +35,7 @@ func BenchmarkStart(b *testing.B) {
 				began := time.Now()
 				c := connect(b, server.clientOptions())
 				w := startWorker(b, c)
-				require.NoError(b, startNap(b, c, "", 0).Get(b.Context(), nil))
+				require.NoError(b, startSleep(b, c, "", 0).Get(b.Context(), nil))
 				firstWorkflow += time.Since(began)
 				w.Stop()
 				began = time.Now()
@@ -101,11 +101,11 @@ func BenchmarkTakeover(b *testing.B) {
 		shared := join(b, dir, Options{})
 		c := connect(b, shared.ClientOptions())
 		w := startWorker(b, c)
-		require.NoError(b, startNap(b, c, "before", 0).Get(b.Context(), nil))
+		require.NoError(b, startSleep(b, c, "before", 0).Get(b.Context(), nil))
 
 		b.StartTimer()
 		owner.kill()
-		require.NoError(b, startNap(b, c, "after", 0).Get(b.Context(), nil))
+		require.NoError(b, startSleep(b, c, "after", 0).Get(b.Context(), nil))
 		b.StopTimer()
 
 		w.Stop()
@@ -124,7 +124,7 @@ func BenchmarkShortTimer(b *testing.B) {
 			var late time.Duration
 			for b.Loop() {
 				var slept time.Duration
-				require.NoError(b, startNap(b, c, "", wait).Get(b.Context(), &slept))
+				require.NoError(b, startSleep(b, c, "", wait).Get(b.Context(), &slept))
 				late += slept - wait
 			}
 			reportMean(b, late, "ms-late")
@@ -132,8 +132,8 @@ func BenchmarkShortTimer(b *testing.B) {
 	}
 }
 
-// BenchmarkSurvey times listing and describing 5,000 open workflows.
-func BenchmarkSurvey(b *testing.B) {
+// BenchmarkListAndDescribe times listing and describing 5,000 open workflows.
+func BenchmarkListAndDescribe(b *testing.B) {
 	const open, query = 5000, "ExecutionStatus = 'Running'"
 	ctx := b.Context()
 	c := connect(b, join(b, b.TempDir(), Options{}).ClientOptions())
@@ -141,7 +141,7 @@ func BenchmarkSurvey(b *testing.B) {
 	group.SetLimit(16)
 	for i := range open {
 		group.Go(func() error {
-			_, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: fmt.Sprint(i), TaskQueue: testQueue}, nap, time.Hour)
+			_, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: fmt.Sprint(i), TaskQueue: testQueue}, sleepWorkflow, time.Hour)
 			return err
 		})
 	}

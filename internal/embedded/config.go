@@ -15,7 +15,7 @@ import (
 // clusterName is stored in the file, so it must never change.
 const clusterName = "active"
 
-// servicePorts holds the port of each service that runs. Temporal's own worker
+// servicePorts lists the port of each service that runs. Temporal's own worker
 // service is left out: it serves schedules, batch operations and scanners,
 // which would only cost start-up time and idle CPU.
 type servicePorts map[primitives.ServiceName]int
@@ -121,9 +121,9 @@ func dynamicConfig(opts Options) dc.StaticClient {
 		settings[limit.Key()] = unlimited
 	}
 	if !opts.StockTimers {
-		// The shift is how far the timer queue reads ahead; new timers are pushed
-		// past that point, so none is lost whatever its size. A second saves a
-		// cluster reads and covers its hosts' clock skew. One host needs neither.
+		// The shift is how far ahead the timer queue reads. New timers are moved past that
+		// point, so none is lost whatever the value. The default of a second reduces reads
+		// and covers clock skew in a cluster, which one host does not need.
 		settings[dc.TimerProcessorMaxTimeShift.Key()] = 10 * time.Millisecond
 		settings[dc.TimerProcessorMaxPollRPS.Key()] = 100
 		// The server drops a notification that follows another too closely. If it

@@ -15,14 +15,15 @@ import (
 // newCredential returns a self-signed certificate and its key, as PEM. A server
 // and its clients all present it, and trust nothing else.
 //
-// Temporal's services listen only on TCP, and on every system TLS is the one
-// hook that covers whole connections to all of them.
+// TLS is used because Temporal's services listen only on TCP, and it is the only
+// portable way to authenticate connections to all of them.
 func newCredential() ([]byte, error) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
 		return nil, err
 	}
-	// It lasts as long as its server does, whatever the clock says.
+	// The certificate is always valid, so a change of the clock cannot break a running
+	// server.
 	template := &x509.Certificate{
 		NotBefore:   time.Unix(0, 0),
 		NotAfter:    time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC),

@@ -47,9 +47,9 @@ func TestClientRefusesAnotherServerOnThePort(t *testing.T) {
 	dir := dataDir(t.TempDir())
 	credential, err := newCredential()
 	require.NoError(t, err)
-	withdraw, err := dir.publish(testContext(t), other.Listener.Addr().String(), credential)
+	unpublish, err := dir.publish(testContext(t), other.Listener.Addr().String(), credential)
 	require.NoError(t, err)
-	defer withdraw()
+	defer unpublish()
 
 	_, err = dir.dial(testContext(t))
 	assert.ErrorAs(t, err, new(*tls.CertificateVerificationError))

@@ -37,39 +37,40 @@ func openDataDir(path string) (dataDir, error) {
 func (d dataDir) file(name string) string { return filepath.Join(string(d), name) }
 func (d dataDir) database() string        { return d.file("temporal.db") }
 
-// addressFile holds the server's address on one line, and then its credential.
+// addressFile contains the server's address on one line, and then its credential.
 func (d dataDir) addressFile() string { return d.file("server.addr") }
 
-// serving is lit while the address file is whole and its port is the server's.
-func (d dataDir) serving() beacon { return beacon(d.file("server.lock")) }
+// serverLock is locked while the address file is complete and the server has its
+// port.
+func (d dataDir) serverLock() lockFile { return lockFile(d.file("server.lock")) }
 
-// announced is lit while `llmretry dev` runs.
-func (d dataDir) announced() beacon { return beacon(d.file("dev.lock")) }
+// devLock is locked while `llmretry dev` runs.
+func (d dataDir) devLock() lockFile { return lockFile(d.file("dev.lock")) }
 
 // files lists all that this package and SQLite may create in the directory.
 func (d dataDir) files() []string {
 	db := d.database()
 	return []string{
 		db, db + "-wal", db + "-shm", db + "-journal", db + ".lock",
-		d.addressFile(), string(d.serving()), string(d.announced()),
+		d.addressFile(), string(d.serverLock()), string(d.devLock()),
 	}
 }
 
-// publish tells other processes how to reach the server, until withdraw is
-// called. Only the holder of the database's lock may call it.
-func (d dataDir) publish(ctx context.Context, addr string, credential []byte) (withdraw func(), err error) {
-	// Someone may have opened the old file while its mode was loose. It may be
-	// missing, or on Windows in use, and then the write will do.
+// publish tells other processes how to reach the server, until unpublish is
+// called. The caller must hold the database's lock.
+func (d dataDir) publish(ctx context.Context, addr string, credential []byte) (unpublish func(), err error) {
+	// Replace the file, because another user may have opened it when its permissions
+	// were wider. If it is missing, or in use on Windows, writing it is enough.
 	_ = os.Remove(d.addressFile())
 	if err := os.WriteFile(d.addressFile(), append([]byte(addr+"\n"), credential...), ownerOnly); err != nil {
 		return nil, err
 	}
-	return d.serving().light(ctx)
+	return d.serverLock().acquire(ctx)
 }
 
 // published returns the address and credential of the running server.
 func (d dataDir) published() (addr string, credential []byte, err error) {
-	if !d.serving().lit() {
+	if !d.serverLock().isLocked() {
 		return "", nil, errNoServer
 	}
 	record, err := os.ReadFile(d.addressFile())
@@ -83,8 +84,8 @@ func (d dataDir) published() (addr string, credential []byte, err error) {
 	return addr, []byte(rest), nil
 }
 
-// dial connects to the published server. Whoever has the port of one that has
-// just died fails the handshake.
+// dial connects to the published server. If that has just died and another program
+// has its port, the TLS handshake fails.
 func (d dataDir) dial(ctx context.Context) (net.Conn, error) {
 	addr, credential, err := d.published()
 	if err != nil {

@@ -14,12 +14,12 @@ import (
 
 const (
 	testQueue = "test"
-	// patience bounds a test that would otherwise hang. It asserts no speed.
-	patience = 90 * time.Second
+	// testTimeout bounds a test that would otherwise hang. It asserts no speed.
+	testTimeout = 90 * time.Second
 )
 
 func testContext(tb testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(tb.Context(), patience)
+	ctx, cancel := context.WithTimeout(tb.Context(), testTimeout)
 	tb.Cleanup(cancel)
 	return ctx
 }
@@ -57,8 +57,8 @@ func connect(tb testing.TB, opts client.Options) client.Client {
 	return c
 }
 
-// nap is a workflow that sleeps and returns how long that really took.
-func nap(ctx workflow.Context, d time.Duration) (time.Duration, error) {
+// sleepWorkflow is a workflow that sleeps and returns how long that really took.
+func sleepWorkflow(ctx workflow.Context, d time.Duration) (time.Duration, error) {
 	began := workflow.Now(ctx)
 	err := workflow.Sleep(ctx, d)
 	return workflow.Now(ctx).Sub(began), err
@@ -67,7 +67,7 @@ func nap(ctx workflow.Context, d time.Duration) (time.Duration, error) {
 func startWorker(tb testing.TB, c client.Client, register ...func(worker.Registry)) worker.Worker {
 	tb.Helper()
 	w := worker.New(c, testQueue, worker.Options{})
-	w.RegisterWorkflow(nap)
+	w.RegisterWorkflow(sleepWorkflow)
 	for _, add := range register {
 		add(w)
 	}
@@ -76,9 +76,9 @@ func startWorker(tb testing.TB, c client.Client, register ...func(worker.Registr
 	return w
 }
 
-func startNap(tb testing.TB, c client.Client, id string, d time.Duration) client.WorkflowRun {
+func startSleep(tb testing.TB, c client.Client, id string, d time.Duration) client.WorkflowRun {
 	tb.Helper()
-	run, err := c.ExecuteWorkflow(testContext(tb), client.StartWorkflowOptions{ID: id, TaskQueue: testQueue}, nap, d)
+	run, err := c.ExecuteWorkflow(testContext(tb), client.StartWorkflowOptions{ID: id, TaskQueue: testQueue}, sleepWorkflow, d)
 	require.NoError(tb, err)
 	return run
 }
@@ -91,5 +91,5 @@ func requireStored(tb testing.TB, c client.Client, id string) {
 
 func eventually(tb testing.TB, what string, condition func() bool) {
 	tb.Helper()
-	require.Eventually(tb, condition, patience, 10*time.Millisecond, what)
+	require.Eventually(tb, condition, testTimeout, 10*time.Millisecond, what)
 }

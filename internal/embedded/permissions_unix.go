@@ -10,8 +10,8 @@ import (
 	"syscall"
 )
 
-// restrictAccess keeps other users from reading the named files of dir, and
-// from replacing them. They may still list dir, which need not be only ours.
+// restrictAccess keeps other users from reading or replacing the named files in
+// dir. They can still list dir, which may contain files of other programs.
 func restrictAccess(dir string, files []string) error {
 	info, err := os.Stat(dir)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 const refusalTime = 10 * time.Second
 
 // Relay is a loopback port for clients that have no credential, such as the
-// Temporal CLI. It leads to the server whichever process runs that.
+// Temporal CLI. It forwards to the server, whichever process runs it.
 type Relay struct {
 	addr  string
 	share bool
@@ -30,7 +30,7 @@ type Relay struct {
 }
 
 // StartRelay listens on port, or on a free one if that is zero or taken. Unless
-// share is set, it admits only those whom [peer.Check] does.
+// share is set, it admits only the connections that pass [peer.Check].
 func (s *Shared) StartRelay(port int, share bool) (*Relay, error) {
 	listener, err := listenPreferring(port)
 	if err != nil {
@@ -51,7 +51,7 @@ func (r *Relay) Close() {
 	r.running.Wait()
 }
 
-// listenPreferring listens on port, or on a free one if that is not to be had.
+// listenPreferring listens on port, or on a free one if that fails.
 func listenPreferring(port int) (net.Listener, error) {
 	if listener, err := net.Listen("tcp", loopbackAddr(port)); err == nil {
 		return listener, nil
@@ -65,7 +65,7 @@ func (r *Relay) accept(ctx context.Context, listener net.Listener) {
 		conn, err := listener.Accept()
 		if err == nil {
 			r.running.Go(func() { r.forward(ctx, conn) })
-		} else if !pause(ctx, pollInterval) { // out of descriptors, or closed
+		} else if !sleep(ctx, pollInterval) { // out of descriptors, or closed
 			return
 		}
 	}
@@ -73,8 +73,8 @@ func (r *Relay) accept(ctx context.Context, listener net.Listener) {
 
 func (r *Relay) forward(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
 	server, err := r.serverFor(ctx, client)
 	if err != nil {
 		return
@@ -84,7 +84,7 @@ func (r *Relay) forward(ctx context.Context, client net.Conn) {
 	// When either side ends, for whatever reason, the other is closed.
 	pipe := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from)
-		hangUp()
+		disconnect()
 	}
 	go pipe(server, client)
 	go pipe(client, server)
@@ -109,7 +109,7 @@ func dialRefusal(ctx context.Context, reason error) (net.Conn, error) {
 	listener := bufconn.Listen(4 << 10)
 	go func() { _ = server.Serve(listener) }() // returns at Stop
 	go func() {
-		pause(ctx, refusalTime)
+		sleep(ctx, refusalTime)
 		server.Stop()
 	}()
 	return listener.DialContext(ctx)

@@ -17,8 +17,9 @@ import (
 const (
 	retention = 30 * 24 * time.Hour
 
-	// fullCheckLimit is the size up to which every page is checked at each start.
-	// Past it that would take too long, and only the header and the schema are.
+	// fullCheckLimit is the largest file in which every page is checked at each start.
+	// In a larger one that takes too long, so only the header and the schema are
+	// checked.
 	fullCheckLimit = 32 << 20
 )
 
@@ -68,8 +69,8 @@ func createNamespace(cfg *config.SQL) error {
 	return schema.CreateNamespaces(cfg, ns)
 }
 
-// inspect reports whether the file is an empty database. It refuses any other
-// that this release cannot run on, and leaves its contents alone.
+// inspect reports whether the file is an empty database. It returns an error if
+// this release cannot use the file, and never changes its contents.
 func inspect(ctx context.Context, file string) (empty bool, err error) {
 	db, err := sql.Open(driverName, "file:"+uriPath(file)+"?_pragma=busy_timeout(10000)")
 	if err != nil {
@@ -100,12 +101,12 @@ func checkPages(ctx context.Context, db *sql.DB) error {
 	if err != nil || size > fullCheckLimit {
 		return err
 	}
-	var verdict string
-	if err := db.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&verdict); err != nil {
+	var result string
+	if err := db.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&result); err != nil {
 		return err
 	}
-	if verdict != "ok" {
-		return fmt.Errorf("integrity check: %q", verdict)
+	if result != "ok" {
+		return fmt.Errorf("integrity check: %q", result)
 	}
 	return nil
 }

@@ -29,8 +29,8 @@ const (
 	loopback  = "127.0.0.1"
 	namespace = "default"
 
-	// drainTime is how long Close lets requests finish. Long polls never do,
-	// and left alone they would hold up the stop for a second.
+	// drainTime is how long Close lets requests finish. Long polls do not finish, and
+	// would otherwise delay the stop by a second.
 	drainTime = 100 * time.Millisecond
 )
 
@@ -63,9 +63,9 @@ type Server struct {
 	close func() error
 }
 
-// Start runs a server and returns once its namespace "default" takes
-// workflows. The context bounds only the start. One file serves one server at a
-// time. Any user of the machine can connect: use [Join] for real prompts.
+// Start runs a server and returns once its namespace "default" accepts workflows.
+// The context bounds only the start. Only one server can use a file at a time. Any
+// user of the machine can connect, so use [Join] for real prompts.
 func Start(ctx context.Context, opts Options) (*Server, error) {
 	return startWithTLS(ctx, opts, nil)
 }

@@ -24,7 +24,7 @@ import (
 	"go.temporal.io/server/common/log/tag"
 )
 
-// failOnce is an activity that asks for an hour's wait after its first attempt.
+// failOnce is an activity that asks for an hour's wait after its first execution.
 func failOnce(ctx context.Context) error {
 	if activity.GetInfo(ctx).Attempt > 1 {
 		return nil
@@ -55,7 +55,7 @@ func TestServerFeatures(t *testing.T) {
 	t.Run("pause and unpause cut a retry's wait short", func(t *testing.T) {
 		run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: testQueue, EnableEagerStart: true}, callFailOnce)
 		require.NoError(t, err)
-		eventually(t, "the first attempt fails", func() bool {
+		eventually(t, "the first execution fails", func() bool {
 			state, err := c.DescribeWorkflowExecution(ctx, run.GetID(), "")
 			return err == nil && len(state.GetPendingActivities()) == 1 && state.GetPendingActivities()[0].GetAttempt() == 2
 		})
@@ -72,7 +72,7 @@ func TestServerFeatures(t *testing.T) {
 	})
 
 	t.Run("a workflow can be deleted", func(t *testing.T) {
-		startNap(t, c, "doomed", time.Hour)
+		startSleep(t, c, "doomed", time.Hour)
 		_, err := api.DeleteWorkflowExecution(ctx, &workflowservice.DeleteWorkflowExecutionRequest{
 			Namespace: namespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: "doomed"},
 		})
@@ -86,7 +86,7 @@ func TestServerFeatures(t *testing.T) {
 	t.Run("no short timer is lost or early", func(t *testing.T) {
 		runs := map[time.Duration]client.WorkflowRun{}
 		for d := time.Millisecond; d <= 40*time.Millisecond; d += time.Millisecond {
-			runs[d] = startNap(t, c, d.String(), d)
+			runs[d] = startSleep(t, c, d.String(), d)
 		}
 		for d, run := range runs {
 			var slept time.Duration
@@ -102,17 +102,17 @@ func isNotFound(err error) bool {
 }
 
 func TestServersInMemoryShareNothing(t *testing.T) {
-	startNap(t, connect(t, start(t, Options{}).clientOptions()), "first", time.Hour)
+	startSleep(t, connect(t, start(t, Options{}).clientOptions()), "first", time.Hour)
 
 	_, err := connect(t, start(t, Options{}).clientOptions()).DescribeWorkflowExecution(testContext(t), "first", "")
 	assert.True(t, isNotFound(err), "got %v", err)
 }
 
-func TestClosedFileStandsAlone(t *testing.T) {
+func TestClosedFileCanBeMoved(t *testing.T) {
 	const oddName = "my data?mode=memory#1 %41 数据.db"
 	file := filepath.Join(t.TempDir(), oddName)
 	first := start(t, Options{File: file})
-	startNap(t, connect(t, first.clientOptions()), "kept", time.Millisecond)
+	startSleep(t, connect(t, first.clientOptions()), "kept", time.Millisecond)
 
 	_, err := Start(testContext(t), Options{File: file})
 	require.ErrorIs(t, err, errInUse)

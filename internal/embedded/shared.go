@@ -16,28 +16,29 @@ import (
 )
 
 const (
-	// pollInterval is how often a process looks for a new owner, or to become it.
+	// pollInterval is how often a process looks for the server, or tries to take it
+	// over.
 	pollInterval = 50 * time.Millisecond
-	// takeoverRetry spaces the attempts to take over after one has failed.
+	// takeoverRetry is the delay after a takeover has failed.
 	takeoverRetry = time.Second
 )
 
-// Shared is one process's hold on the server of a data directory. The process
-// that has the database's lock runs the server; the others use it, and stand by
-// to take over.
+// Shared is one process's handle to the server of a data directory. The process
+// that holds the database's lock runs the server. The others connect to it, and
+// one of them takes over when that process ends.
 type Shared struct {
 	dir dataDir
-	// These are for the server, should this process come to run it.
+	// These are used if this process runs the server.
 	server     Options
 	credential []byte
 	tls        *tls.Config
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
-	// resign stops the server, and is nil unless this process runs it. Between
-	// Join and Close it belongs to the standBy goroutine.
-	resign func() error
-	close  func() error
+	// stopServer is nil unless this process runs the server. Between Join and Close,
+	// only the awaitTakeover goroutine uses it.
+	stopServer func() error
+	close      func() error
 }
 
 // Join returns once the server of the data directory dir answers, and starts it
@@ -61,17 +62,17 @@ func Join(ctx context.Context, dir string, opts Options) (*Shared, error) {
 	opts.File, opts.Port = data.database(), 0
 	running, stop := context.WithCancel(context.Background())
 	s := &Shared{dir: data, server: opts, credential: credential, tls: secure, stop: stop}
-	s.close = sync.OnceValue(s.leave)
+	s.close = sync.OnceValue(s.shutDown)
 
 	if err := s.findOrStart(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if s.resign != nil {
+	if s.stopServer != nil {
 		return s, nil
 	}
-	s.background.Go(func() { s.standBy(running) })
+	s.background.Go(func() { s.awaitTakeover(running) })
 	if err := awaitReady(ctx, s.ClientOptions()); err != nil {
-		return nil, errors.Join(s.unanswered(ctx, err), s.Close())
+		return nil, errors.Join(s.noAnswerError(ctx, err), s.Close())
 	}
 	return s, nil
 }
@@ -96,17 +97,17 @@ func (s *Shared) ClientOptions() client.Options {
 	}
 }
 
-// Close leaves the data directory. If this process runs the server, that stops
-// and another process takes over. Close may be called more than once.
+// Close stops using the data directory. If this process runs the server, the
+// server stops and another process takes over. Close may be called more than once.
 func (s *Shared) Close() error { return s.close() }
 
-func (s *Shared) leave() error {
+func (s *Shared) shutDown() error {
 	s.stop()
 	s.background.Wait()
-	if s.resign == nil {
+	if s.stopServer == nil {
 		return nil
 	}
-	return s.resign()
+	return s.stopServer()
 }
 
 // findOrStart returns once some process, perhaps this one, runs the server.
@@ -123,15 +124,15 @@ func (s *Shared) findOrStart(ctx context.Context) error {
 		case errors.Is(err, errOldServer):
 			return fmt.Errorf("cannot use %s: %w", s.dir, err)
 		}
-		if !pause(waiting, pollInterval) {
-			return s.unanswered(ctx, waiting.Err())
+		if !sleep(waiting, pollInterval) {
+			return s.noAnswerError(ctx, waiting.Err())
 		}
 	}
 }
 
-// standBy returns once this process runs the server, or ctx ends.
-func (s *Shared) standBy(ctx context.Context) {
-	for wait := pollInterval; pause(ctx, wait); {
+// awaitTakeover returns once this process runs the server, or ctx ends.
+func (s *Shared) awaitTakeover(ctx context.Context) {
+	for wait := pollInterval; sleep(ctx, wait); {
 		switch err := s.takeOver(ctx); {
 		case err == nil || ctx.Err() != nil:
 			return
@@ -150,39 +151,39 @@ func (s *Shared) takeOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	withdraw, err := s.dir.publish(ctx, server.Addr(), s.credential)
+	unpublish, err := s.dir.publish(ctx, server.Addr(), s.credential)
 	if err != nil {
 		return errors.Join(fmt.Errorf("publish the server's address: %w", err), server.Close())
 	}
-	s.resign = func() error {
-		withdraw() // first, while the port is still the server's
+	s.stopServer = func() error {
+		unpublish() // first, while the port is still the server's
 		return server.Close()
 	}
 	return nil
 }
 
-// dial waits out a takeover instead of failing, so that a client's requests
-// queue for the new server and no backoff grows meanwhile.
+// dial waits for a takeover to finish instead of failing, so that a client's
+// requests queue for the new server and its backoff does not grow.
 func (s *Shared) dial(ctx context.Context) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	for {
 		conn, err := s.dir.dial(ctx)
-		if err == nil || errors.Is(err, errOldServer) || !pause(ctx, pollInterval) {
+		if err == nil || errors.Is(err, errOldServer) || !sleep(ctx, pollInterval) {
 			return conn, err
 		}
 	}
 }
 
-func (s *Shared) unanswered(ctx context.Context, cause error) error {
+func (s *Shared) noAnswerError(ctx context.Context, cause error) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
-	return fmt.Errorf("another llmretry command holds %s but does not answer; if it is suspended, resume or end it: %w", s.dir, cause)
+	return fmt.Errorf("another llmretry command is using %s but does not answer; if it is suspended, resume or end it: %w", s.dir, cause)
 }
 
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep waits for d, and reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return ctx.Err() == nil

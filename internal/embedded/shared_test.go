@@ -32,7 +32,7 @@ func TestTakeover(t *testing.T) {
 
 			const wait = 500 * time.Millisecond
 			startWorker(t, direct)
-			run := startNap(t, direct, "sleeper", wait)
+			run := startSleep(t, direct, "sleeper", wait)
 			eventually(t, "the timer starts", func() bool {
 				state, err := relayed.DescribeWorkflowExecution(ctx, "sleeper", "")
 				return err == nil && state.GetWorkflowExecutionInfo().GetHistoryLength() >= 5
@@ -62,7 +62,7 @@ func TestSimultaneousStartersShareOneServer(t *testing.T) {
 	}
 	// Whichever of them owns the server, it dies at some point in this loop.
 	for i, c := range children {
-		startNap(t, clients[i], fmt.Sprint(i), time.Hour)
+		startSleep(t, clients[i], fmt.Sprint(i), time.Hour)
 		requireStored(t, clients[len(clients)-1], fmt.Sprint(i))
 		c.kill()
 	}
@@ -81,21 +81,21 @@ func TestKillDuringFirstStart(t *testing.T) {
 			require.Eventually(t, func() bool {
 				_, err := os.Stat(dataDir(dir).database())
 				return err == nil
-			}, patience, time.Millisecond)
+			}, testTimeout, time.Millisecond)
 			time.Sleep(delay)
 			first.kill()
 
-			startNap(t, connect(t, join(t, dir, Options{}).ClientOptions()), "after", time.Hour)
+			startSleep(t, connect(t, join(t, dir, Options{}).ClientOptions()), "after", time.Hour)
 		})
 	}
 }
 
 func TestStaleAddressIsNeverDialled(t *testing.T) {
-	stranger, port := occupyPort(t)
+	otherListener, port := occupyPort(t)
 	dir := dataDir(t.TempDir())
 	require.NoError(t, os.WriteFile(dir.addressFile(), []byte(loopbackAddr(port)+" old\n"), ownerOnly))
 
-	// Holding the database is what a new owner does before it has an address.
+	// A process that is taking over locks the database before it has an address.
 	starting := flock.New(dir.database() + ".lock")
 	require.NoError(t, starting.Lock())
 	_, err := dir.dial(testContext(t))
@@ -107,10 +107,10 @@ func TestStaleAddressIsNeverDialled(t *testing.T) {
 	require.ErrorContains(t, err, "does not answer")
 
 	require.NoError(t, starting.Unlock())
-	startNap(t, connect(t, join(t, string(dir), Options{}).ClientOptions()), "mine", time.Hour)
+	startSleep(t, connect(t, join(t, string(dir), Options{}).ClientOptions()), "mine", time.Hour)
 
-	require.NoError(t, stranger.SetDeadline(time.Now().Add(10*time.Millisecond)))
-	_, err = stranger.Accept()
+	require.NoError(t, otherListener.SetDeadline(time.Now().Add(10*time.Millisecond)))
+	_, err = otherListener.Accept()
 	assert.ErrorIs(t, err, os.ErrDeadlineExceeded)
 }
 
@@ -121,7 +121,7 @@ func TestTwoDirectoriesPreferringOnePort(t *testing.T) {
 	second := startRelay(t, join(t, t.TempDir(), Options{}), port)
 	assert.Equal(t, loopbackAddr(port), first.Addr())
 
-	startNap(t, connect(t, client.Options{HostPort: first.Addr()}), "first", time.Hour)
+	startSleep(t, connect(t, client.Options{HostPort: first.Addr()}), "first", time.Hour)
 	_, err := connect(t, client.Options{HostPort: second.Addr()}).DescribeWorkflowExecution(testContext(t), "first", "")
 	assert.True(t, isNotFound(err), "got %v", err)
 }
@@ -132,15 +132,15 @@ func TestOlderVersionsServerIsRefused(t *testing.T) {
 	database := flock.New(dir.database() + ".lock")
 	require.NoError(t, database.Lock())
 	require.NoError(t, os.WriteFile(dir.addressFile(), []byte(loopbackAddr(port)+" RANDOM\n"), ownerOnly))
-	withdraw, err := dir.serving().light(testContext(t))
+	unpublish, err := dir.serverLock().acquire(testContext(t))
 	require.NoError(t, err)
 
 	_, err = Join(testContext(t), string(dir), Options{})
 	require.ErrorIs(t, err, errOldServer)
 
-	withdraw()
+	unpublish()
 	require.NoError(t, database.Unlock())
-	startNap(t, connect(t, join(t, string(dir), Options{}).ClientOptions()), "after", time.Hour)
+	startSleep(t, connect(t, join(t, string(dir), Options{}).ClientOptions()), "after", time.Hour)
 }
 
 func TestAnnounce(t *testing.T) {

@@ -50,8 +50,8 @@ func openMemory(ctx context.Context) (*store, error) {
 		DatabaseName:      rand.Text(),
 		ConnectAttributes: map[string]string{"mode": "memory", "cache": "shared"},
 	}
-	// The data lives only while a connection is open, and a cancelled query can
-	// cost the server its own.
+	// The data exists only while a connection is open, and a cancelled query can close
+	// the server's connection, so keep another one open.
 	keeper, err := sql.Open(driverName, "file:"+cfg.DatabaseName+"?mode=memory&cache=shared")
 	if err != nil {
 		return nil, err
@@ -80,15 +80,16 @@ func openFile(ctx context.Context, file string) (*store, error) {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	return &store{config: cfg, close: func() error {
-		return errors.Join(retire(db), lock.Unlock())
+		return errors.Join(releaseDB(db), lock.Unlock())
 	}}, nil
 }
 
-// retire stands in for closing the connection, which the plugin never does.
-// Leaving WAL mode folds the log into the file and lets go of the shared memory
-// beside it, and a straggling goroutine can no longer write once the lock is gone.
-func retire(db sqlplugin.AdminDB) error {
-	// This fails only harmlessly, as when another program is reading the file.
+// releaseDB does the work of closing the connection, which the plugin never really
+// closes. Leaving WAL mode merges the log into the file and frees the
+// shared-memory file. query_only stops a leftover goroutine from writing after the
+// lock is released.
+func releaseDB(db sqlplugin.AdminDB) error {
+	// A failure is harmless. It happens when another program is reading the file.
 	_ = db.Exec("PRAGMA journal_mode = delete")
 	return errors.Join(db.Exec("PRAGMA query_only = true"), db.Close())
 }
@@ -101,8 +102,8 @@ func fileConfig(file string) *config.SQL {
 			"journal_mode": "wal",
 			"synchronous":  "full", // a paid answer survives a power cut too
 			"busy_timeout": "10000",
-			// The plugin caches connections by these attributes for good. SQLite
-			// ignores this one, and it keeps a later server off this connection.
+			// The plugin caches connections by these attributes forever. SQLite ignores this
+			// one, which keeps a later server from reusing this connection.
 			"llmretry_instance": "i" + rand.Text(),
 		},
 	}

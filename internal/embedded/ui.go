@@ -27,8 +27,8 @@ type UI struct {
 	server *http.Server
 }
 
-// StartUI serves the Web UI for the server at serverAddr on a loopback port,
-// a free one if port is zero. It admits only those whom [peer.Check] does.
+// StartUI serves the Web UI for the server at serverAddr on a loopback port, a
+// free one if port is zero. It admits only the connections that pass [peer.Check].
 func StartUI(serverAddr string, port int) (*UI, error) { return serveUI(serverAddr, port, false) }
 
 // StartUI serves the Web UI to the same users as the relay.
@@ -62,8 +62,8 @@ func (u *UI) URL() string { return u.url }
 // Close stops the Web UI.
 func (u *UI) Close() error { return u.server.Close() }
 
-// uiRoutes assembles the UI from its parts, because its own server type exits
-// the process over a taken port and has no place for a check of the host.
+// uiRoutes assembles the UI from its parts, because the UI's own server exits the
+// process if its port is taken and has no hook for checking the Host header.
 func uiRoutes(serverAddr string) (http.Handler, error) {
 	settings, err := config.NewConfigProviderWithRefresh(&config.Config{
 		TemporalGRPCAddress:  serverAddr,
@@ -92,8 +92,8 @@ func uiRoutes(serverAddr string) (http.Handler, error) {
 	return router, route.SetUIRoutes(router, "", assets, settings)
 }
 
-// localHostsOnly keeps a web page from reading histories by pointing its own
-// domain at the loopback address.
+// localHostsOnly prevents DNS rebinding, in which a web page reads histories by
+// pointing its own domain at the loopback address.
 func localHostsOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host := (&url.URL{Host: r.Host}).Hostname()

@@ -36,7 +36,7 @@ func fetch(t *testing.T, request *http.Request) (status int, body string) {
 
 func TestUI(t *testing.T) {
 	server := start(t, Options{})
-	startNap(t, connect(t, server.clientOptions()), "open", patience)
+	startSleep(t, connect(t, server.clientOptions()), "open", testTimeout)
 	ui := startUI(t, server.Addr())
 	const cancelPath = "/api/v1/namespaces/default/workflows/open/cancel"
 

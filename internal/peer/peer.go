@@ -1,5 +1,5 @@
-// Package peer keeps other users of the machine off a loopback port, where the
-// system can tell whose a connection is.
+// Package peer keeps other users of the machine from using a loopback port, on systems
+// that can tell which user owns a connection.
 package peer
 
 import (
@@ -16,9 +16,9 @@ const shareHint = "start llmretry with --share to admit every user of this machi
 
 var errOtherUser = errors.New("this port serves only the user who opened it; " + shareHint)
 
-// Check returns why an accepted TCP connection is refused, in words for its
-// client, or nil if it comes from this process's user or from root. Unless
-// [Supported], it admits everyone.
+// Check returns nil if an accepted TCP connection comes from this process's user or
+// from root, and otherwise an error to show to the client. If [Supported] is false, it
+// admits everyone.
 func Check(conn net.Conn) error {
 	if !Supported {
 		return nil
@@ -39,7 +39,7 @@ type checkKey struct{}
 // [Check] refuses. It sets server.ConnContext, to check each connection once.
 func Guard(server *http.Server, next http.Handler) http.Handler {
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		// Checking here would hold up the loop that accepts connections.
+		// The check runs at the first request, because here it would block the accept loop.
 		return context.WithValue(ctx, checkKey{}, sync.OnceValue(func() error { return Check(conn) }))
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

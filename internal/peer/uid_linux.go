@@ -8,10 +8,10 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// Supported reports whether this system can tell whose a connection is.
+// Supported reports whether this system can tell which user owns a connection.
 const Supported = true
 
-// tableReads allows for a read that skips a row, as it may while other sockets close.
+// tableReads is how many times to search, because a read can skip a row while other sockets close.
 const tableReads = 3
 
 // clientUID finds the other end of conn in the kernel's socket tables.

@@ -64,7 +64,7 @@ func TestIPv6SocketOnAnIPv4Address(t *testing.T) {
 	assert.NoError(t, Check(accept(t, listener)))
 }
 
-// Otherwise anyone could pass for root by sending a request and hanging up.
+// Otherwise anyone could appear to be root by sending a request and closing the socket.
 func TestClosedSocketIsRefused(t *testing.T) {
 	client, accepted := connect(t, "127.0.0.1")
 	require.NoError(t, client.Close())

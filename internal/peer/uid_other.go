@@ -7,7 +7,7 @@ import (
 	"net"
 )
 
-// Supported reports whether this system can tell whose a connection is.
+// Supported reports whether this system can tell which user owns a connection.
 const Supported = false
 
 func clientUID(net.Conn) (int, error) { return 0, errors.ErrUnsupported }

@@ -1,4 +1,4 @@
-// Package textfile reads the files that people write and export.
+// Package textfile reads text files in UTF-8 or UTF-16, up to a size limit.
 package textfile
 
 import (
