@@ -18,10 +18,10 @@ import (
 
 const pageBytes = 4 << 10
 
-// benchAgent measures the agent loop beside a plain one.
-func benchAgent(ctx context.Context, r *rig) error {
+// benchAgent compares llmretry's agent loop with a plain one.
+func benchAgent(ctx context.Context, env *testEnv) error {
 	fmt.Printf("\nEach turn adds a tool result of %d random characters. The provider checks every transcript.\n", pageBytes)
-	for _, measure := range []func(context.Context) error{r.agentHistory, r.agentSurvival, r.agentMemory} {
+	for _, measure := range []func(context.Context) error{env.agentHistory, env.agentRecovery, env.agentMemory} {
 		if err := measure(ctx); err != nil {
 			return err
 		}
@@ -29,14 +29,14 @@ func benchAgent(ctx context.Context, r *rig) error {
 	return nil
 }
 
-func (r *rig) agentHistory(ctx context.Context) error {
+func (env *testEnv) agentHistory(ctx context.Context) error {
 	results := newTable("loop", "turns", "runs", "history, all runs", "history a turn", "time a turn")
 	var perTurn []float64
 	for _, row := range []struct {
-		loop  contender
+		loop  approach
 		turns int
 	}{{plainLoop, 100}, {ourLoop, 100}, {ourLoop, 1000}} {
-		runs, took, err := r.converseAlone(ctx, row.loop, row.turns)
+		runs, took, err := env.timeConversation(ctx, row.loop, row.turns)
 		if err != nil {
 			return err
 		}
@@ -44,40 +44,40 @@ func (r *rig) agentHistory(ctx context.Context) error {
 		perTurn = append(perTurn, float64(size)/float64(row.turns))
 		results.row(row.loop.name, row.turns, len(runs), megabytes(size), fmt.Sprint(size/row.turns, " B"), millis(took/time.Duration(row.turns)))
 	}
-	fmt.Printf("\nAt 100 turns, %.1f times less history (target: 15 or more). A turn at 1,000 has %.2f times that at 100 (target: 2 or less).\n",
+	fmt.Printf("\nAt 100 turns, %.1f times less history (goal: 15 or more). A turn at 1,000 has %.2f times that at 100 (goal: 2 or less).\n",
 		perTurn[0]/perTurn[1], perTurn[2]/perTurn[1])
 	return nil
 }
 
-func (r *rig) converseAlone(ctx context.Context, loop contender, turns int) ([]*historypb.History, time.Duration, error) {
-	provider, queue := newExaminer(turns, pageBytes, nil), r.unique("queue")
+func (env *testEnv) timeConversation(ctx context.Context, loop approach, turns int) ([]*historypb.History, time.Duration, error) {
+	provider, queue := newCheckingProvider(turns, pageBytes, nil), env.unique("queue")
 	defer provider.Close()
-	kill, err := r.spawnWorker(ctx, loop, queue, provider.URL)
+	kill, err := env.spawnWorker(ctx, loop, queue, provider.URL)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer kill()
 	start := time.Now()
-	id, err := r.converse(ctx, loop, queue)
+	id, err := env.runConversation(ctx, loop, queue)
 	if err != nil {
 		return nil, 0, err
 	}
 	took := time.Since(start)
-	runs, err := r.runs(ctx, id)
+	runs, err := env.runs(ctx, id)
 	return runs, took, err
 }
 
-// agentSurvival kills the worker that has the conversation, with a request in flight.
-func (r *rig) agentSurvival(ctx context.Context) error {
-	const turns, fatalTurn = 2000, 1200
+// agentRecovery kills the worker that runs the conversation while a request is in flight.
+func (env *testEnv) agentRecovery(ctx context.Context) error {
+	const turns, killTurn = 2000, 1200
 	var (
 		kills    sync.Map // by the worker's name in its provider URL
 		killOnce sync.Once
 		killed   time.Time
-		pause    atomic.Int64
+		recovery atomic.Int64
 	)
-	provider := newExaminer(turns, pageBytes, func(turn int, request llmtest.Request) {
-		if turn != fatalTurn {
+	provider := newCheckingProvider(turns, pageBytes, func(turn int, request llmtest.Request) {
+		if turn != killTurn {
 			return
 		}
 		killOnce.Do(func() {
@@ -86,12 +86,12 @@ func (r *rig) agentSurvival(ctx context.Context) error {
 			kill.(func())()
 			killed = time.Now()
 		})
-		pause.Store(int64(time.Since(killed)))
+		recovery.Store(int64(time.Since(killed)))
 	})
 	defer provider.Close()
-	queue := r.unique("queue")
+	queue := env.unique("queue")
 	for _, name := range []string{"worker=1", "worker=2"} {
-		kill, err := r.spawnWorker(ctx, ourLoop, queue, provider.URL+"?"+name)
+		kill, err := env.spawnWorker(ctx, ourLoop, queue, provider.URL+"?"+name)
 		if err != nil {
 			return err
 		}
@@ -101,29 +101,29 @@ func (r *rig) agentSurvival(ctx context.Context) error {
 	}
 
 	start := time.Now()
-	id, err := r.converse(ctx, ourLoop, queue)
+	id, err := env.runConversation(ctx, ourLoop, queue)
 	if err != nil {
 		return err
 	}
 	took := time.Since(start)
-	runs, err := r.runs(ctx, id)
+	runs, err := env.runs(ctx, id)
 	if err != nil {
 		return err
 	}
 	newTable("two workers", "transcripts checked", "runs", "history, all runs", "time", "of that, from the kill to the next request").
-		row(fmt.Sprintf("%d turns, one killed in turn %d", turns, fatalTurn), provider.checked.Load(), len(runs),
-			megabytes(totalSize(runs)), took.Round(100*time.Millisecond), time.Duration(pause.Load()).Round(100*time.Millisecond))
+		row(fmt.Sprintf("%d turns, one killed in turn %d", turns, killTurn), provider.checked.Load(), len(runs),
+			megabytes(totalSize(runs)), took.Round(100*time.Millisecond), time.Duration(recovery.Load()).Round(100*time.Millisecond))
 	return nil
 }
 
-// agentMemory has transcripts that fit the plugin's 64 MiB cache, and ones that do not.
-func (r *rig) agentMemory(ctx context.Context) error {
+// agentMemory measures with transcripts that fit the plugin's 64 MiB cache, and with ones that do not.
+func (env *testEnv) agentMemory(ctx context.Context) error {
 	const conversations, turns = 200, 8
 	fmt.Printf("\nOne worker's heap, with %d conversations of %d turns at once.\n", conversations, turns)
 	results := newTable("loop", "tool result", "all tool results", "live before", "live in the last turn", "live after", "most mapped")
 	for _, pageBytes := range []int{pageBytes, 16 * pageBytes} {
-		for _, loop := range []contender{plainLoop, ourLoop} {
-			before, during, after, err := r.crowd(ctx, loop, conversations, turns, pageBytes)
+		for _, loop := range []approach{plainLoop, ourLoop} {
+			before, during, after, err := env.measureHeap(ctx, loop, conversations, turns, pageBytes)
 			if err != nil {
 				return err
 			}
@@ -134,12 +134,12 @@ func (r *rig) agentMemory(ctx context.Context) error {
 	return nil
 }
 
-// crowd holds every conversation's last request in flight while it measures.
-func (r *rig) crowd(ctx context.Context, loop contender, conversations, turns, pageBytes int) (before, during, after memory, err error) {
+// measureHeap runs conversations at once, and keeps the last request of each in flight while it measures.
+func (env *testEnv) measureHeap(ctx context.Context, loop approach, conversations, turns, pageBytes int) (before, during, after memory, err error) {
 	group, running := errgroup.WithContext(ctx)
 	full, measured := make(chan struct{}), make(chan struct{})
 	var arrived atomic.Int64
-	provider := newExaminer(turns, pageBytes, func(turn int, _ llmtest.Request) {
+	provider := newCheckingProvider(turns, pageBytes, func(turn int, _ llmtest.Request) {
 		if turn < turns {
 			return
 		}
@@ -149,40 +149,40 @@ func (r *rig) crowd(ctx context.Context, loop contender, conversations, turns, p
 		<-measured
 	})
 	defer provider.Close()
-	queue := r.unique("queue")
-	kill, err := r.spawnWorker(ctx, loop, queue, provider.URL)
+	queue := env.unique("queue")
+	kill, err := env.spawnWorker(ctx, loop, queue, provider.URL)
 	if err != nil {
 		return before, during, after, err
 	}
 	defer kill()
-	if before, err = r.memoryOf(ctx, queue); err != nil {
+	if before, err = env.memoryOf(ctx, queue); err != nil {
 		return before, during, after, err
 	}
 
 	for range conversations {
 		group.Go(func() error {
-			_, err := r.converse(running, loop, queue)
+			_, err := env.runConversation(running, loop, queue)
 			return err
 		})
 	}
 	select {
 	case <-full:
-		during, err = r.memoryOf(ctx, queue)
+		during, err = env.memoryOf(ctx, queue)
 	case <-running.Done():
 	}
 	close(measured)
 	if err = errors.Join(err, group.Wait()); err == nil {
-		after, err = r.memoryOf(ctx, queue)
+		after, err = env.memoryOf(ctx, queue)
 	}
 	return before, during, after, err
 }
 
 // runs returns the histories of a workflow's runs, newest first.
-func (r *rig) runs(ctx context.Context, id string) ([]*historypb.History, error) {
+func (env *testEnv) runs(ctx context.Context, id string) ([]*historypb.History, error) {
 	var runs []*historypb.History
 	for runID, more := "", true; more; more = runID != "" {
 		run := &historypb.History{}
-		for events := r.client.GetWorkflowHistory(ctx, id, runID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		for events := env.client.GetWorkflowHistory(ctx, id, runID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 			event, err := events.Next()
 			if err != nil {
 				return nil, err

@@ -17,18 +17,18 @@ import (
 // At scale 1, in bytes.
 const promptBytes, answerBytes, resultBytes = 2000, 1000, 1000
 
-// timeForEach bounds the samples of one feature at one scale.
-const timeForEach = 4 * time.Second
+// timePerFeature bounds the samples of one feature at one scale.
+const timePerFeature = 4 * time.Second
 
-// sample does a feature once. ours is false for the bare way.
+// sample uses a feature once, through llmretry if ours is true and through a bare activity if not.
 type sample func(ctx context.Context, ours bool) error
 
-// feature sets up its samples at a scale, and returns how to clean up.
+// feature is one row of the comparison. prepare returns its sample at a scale, and a cleanup function.
 type feature struct {
 	name    string
-	prepare func(ctx context.Context, r *rig, scale int) (sample, func(), error)
-	// per is how many of the feature one sample does.
-	per int
+	prepare func(ctx context.Context, env *testEnv, scale int) (sample, func(), error)
+	// perSample is how many times one sample uses the feature.
+	perSample int
 }
 
 const agentTurns = 10
@@ -44,14 +44,14 @@ var features = []feature{
 }
 
 // benchFeatures times each feature beside a bare activity that does the same with go-openai.
-func benchFeatures(ctx context.Context, r *rig) error {
+func benchFeatures(ctx context.Context, env *testEnv) error {
 	fmt.Printf("\nFrom the workflow's start to its result, in turns with the bare activity; medians. Scale 1 is a prompt of %d bytes, "+
 		"an answer of %d (streamed in chunks of 4), one vector of %d floats, and tool results of %d bytes in a loop of %d turns.\n",
 		promptBytes, answerBytes, dimensions, resultBytes, agentTurns)
 	results := newTable("feature", "scale", "samples", "bare", "llmretry", "ratio")
 	for _, f := range features {
 		for _, scale := range []int{1, 10, 100} {
-			bare, ours, err := f.measure(ctx, r, scale)
+			bare, ours, err := f.measure(ctx, env, scale)
 			if err != nil {
 				return fmt.Errorf("%s at scale %d: %w", f.name, scale, err)
 			}
@@ -62,21 +62,21 @@ func benchFeatures(ctx context.Context, r *rig) error {
 	return nil
 }
 
-func (f feature) measure(ctx context.Context, r *rig, scale int) (bare, ours []time.Duration, err error) {
-	do, cleanUp, err := f.prepare(ctx, r, scale)
+func (f feature) measure(ctx context.Context, env *testEnv, scale int) (bare, ours []time.Duration, err error) {
+	do, cleanUp, err := f.prepare(ctx, env, scale)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer cleanUp()
 	const warmUp, fewest, most = 1, 5, 200
 	took := map[bool][]time.Duration{}
-	for n, began := 0, time.Now(); n < warmUp+fewest || n < warmUp+most && time.Since(began) < timeForEach; n++ {
+	for n, began := 0, time.Now(); n < warmUp+fewest || n < warmUp+most && time.Since(began) < timePerFeature; n++ {
 		for _, isOurs := range []bool{n%2 == 0, n%2 != 0} {
 			start := time.Now()
 			if err := do(ctx, isOurs); err != nil {
 				return nil, nil, err
 			}
-			took[isOurs] = append(took[isOurs], time.Since(start)/time.Duration(f.per))
+			took[isOurs] = append(took[isOurs], time.Since(start)/time.Duration(f.perSample))
 		}
 	}
 	return took[false][warmUp:], took[true][warmUp:], nil
@@ -84,7 +84,7 @@ func (f feature) measure(ctx context.Context, r *rig, scale int) (bare, ours []t
 
 // startPair starts our worker and the bare one, and returns their queues by
 // whether they are ours. It closes the provider when it fails or stops.
-func (r *rig) startPair(ours, bare workerFunc, provider *llmtest.Provider) (queues map[bool]string, stop func(), err error) {
+func (env *testEnv) startPair(ours, bare workerFunc, provider *llmtest.Provider) (queues map[bool]string, stop func(), err error) {
 	var workers []worker.Worker
 	stop = func() {
 		for _, w := range workers {
@@ -92,9 +92,9 @@ func (r *rig) startPair(ours, bare workerFunc, provider *llmtest.Provider) (queu
 		}
 		provider.Close()
 	}
-	queues = map[bool]string{true: r.unique("queue"), false: r.unique("queue")}
+	queues = map[bool]string{true: env.unique("queue"), false: env.unique("queue")}
 	for isOurs, newWorker := range map[bool]workerFunc{true: ours, false: bare} {
-		w, err := contender{newWorker: newWorker}.startWorker(r.client, queues[isOurs], provider.URL)
+		w, err := approach{newWorker: newWorker}.startWorker(env.client, queues[isOurs], provider.URL)
 		if err != nil {
 			stop()
 			return nil, nil, err
@@ -106,13 +106,13 @@ func (r *rig) startPair(ours, bare workerFunc, provider *llmtest.Provider) (queu
 
 // oneCall runs workflows that return the size of their answer, which must be the provider's.
 func oneCall(ours, bare any, request func(scale int) any, answer func(scale int) (step llmtest.Step, size int),
-) func(context.Context, *rig, int) (sample, func(), error) {
-	return func(_ context.Context, r *rig, scale int) (sample, func(), error) {
+) func(context.Context, *testEnv, int) (sample, func(), error) {
+	return func(_ context.Context, env *testEnv, scale int) (sample, func(), error) {
 		step, want := answer(scale)
-		queues, stop, err := r.startPair(newFeatureWorker, newBareWorker, llmtest.NewProviderFunc(func(llmtest.Request) llmtest.Step { return step }))
+		queues, stop, err := env.startPair(newFeatureWorker, newBareWorker, llmtest.NewProviderFunc(func(llmtest.Request) llmtest.Step { return step }))
 		input, workflowOf := request(scale), map[bool]any{true: ours, false: bare}
 		return func(ctx context.Context, isOurs bool) error {
-			run, err := r.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queues[isOurs]}, workflowOf[isOurs], input)
+			run, err := env.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queues[isOurs]}, workflowOf[isOurs], input)
 			if err != nil {
 				return err
 			}
@@ -125,31 +125,31 @@ func oneCall(ours, bare any, request func(scale int) any, answer func(scale int)
 	}
 }
 
-var loopOf = map[bool]contender{true: ourLoop, false: plainLoop}
+var loopOf = map[bool]approach{true: ourLoop, false: plainLoop}
 
-func (r *rig) startLoops(scale int) (queues map[bool]string, stop func(), err error) {
-	return r.startPair(ourLoop.newWorker, plainLoop.newWorker, newExaminer(agentTurns, scale*resultBytes, nil).Provider)
+func (env *testEnv) startLoops(scale int) (queues map[bool]string, stop func(), err error) {
+	return env.startPair(ourLoop.newWorker, plainLoop.newWorker, newCheckingProvider(agentTurns, scale*resultBytes, nil).Provider)
 }
 
-func prepareAgent(_ context.Context, r *rig, scale int) (sample, func(), error) {
-	queues, stop, err := r.startLoops(scale)
+func prepareAgent(_ context.Context, env *testEnv, scale int) (sample, func(), error) {
+	queues, stop, err := env.startLoops(scale)
 	return func(ctx context.Context, ours bool) error {
-		_, err := r.converse(ctx, loopOf[ours], queues[ours])
+		_, err := env.runConversation(ctx, loopOf[ours], queues[ours])
 		return err
 	}, stop, err
 }
 
-func prepareReplay(ctx context.Context, r *rig, scale int) (sample, func(), error) {
-	queues, stop, err := r.startLoops(scale)
+func prepareReplay(ctx context.Context, env *testEnv, scale int) (sample, func(), error) {
+	queues, stop, err := env.startLoops(scale)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer stop()
 	recorded := map[bool][]*historypb.History{}
 	for ours, loop := range loopOf {
-		id, err := r.converse(ctx, loop, queues[ours])
+		id, err := env.runConversation(ctx, loop, queues[ours])
 		if err == nil {
-			recorded[ours], err = r.runs(ctx, id)
+			recorded[ours], err = env.runs(ctx, id)
 		}
 		if err != nil {
 			return nil, nil, err

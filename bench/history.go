@@ -12,17 +12,17 @@ import (
 	"github.com/llmretry/llmretry/llmtest"
 )
 
-// benchHistory measures what one call leaves in history, by what went wrong first.
-func benchHistory(ctx context.Context, r *rig) error {
+// benchHistory measures the history that one call stores, for different failures before its answer.
+func benchHistory(ctx context.Context, env *testEnv) error {
 	for _, tokens := range []int{500, 5_000, 50_000} {
-		if err := historyTable(ctx, r, tokens); err != nil {
+		if err := historyTable(ctx, env, tokens); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func historyTable(ctx context.Context, r *rig, tokens int) error {
+func historyTable(ctx context.Context, env *testEnv, tokens int) error {
 	throttle := llmtest.Fail(http.StatusTooManyRequests, "Rate limit reached.").RetryAfter(time.Second)
 	outage := llmtest.Fail(http.StatusServiceUnavailable, "The server is overloaded.")
 	faults := []struct {
@@ -36,19 +36,26 @@ func historyTable(ctx context.Context, r *rig, tokens int) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx) // the calls are mostly asleep
-	rows := make([][]any, len(contenders))
-	for i, c := range contenders {
+	rows := make([][]any, len(approaches))
+	for i, c := range approaches {
 		rows[i] = append([]any{c.name}, make([]any, len(faults))...)
 		for j, fault := range faults {
 			group.Go(func() error {
 				provider := llmtest.NewProvider(slices.Concat(fault.steps, []llmtest.Step{llmtest.Answer("ok")})...)
-				id, err := r.callInTurn(ctx, c, provider, 1, tokens)
+				id, err := env.callSequentially(ctx, c, provider, 1, tokens)
 				if err != nil {
 					return err
 				}
-				events, bytes, err := r.historySize(ctx, id)
-				rows[i][j+1] = fmt.Sprintf("%d B, %d events", bytes, events)
-				return err
+				runs, err := env.runs(ctx, id)
+				if err != nil {
+					return err
+				}
+				size := 0
+				for _, event := range runs[0].GetEvents() {
+					size += event.Size()
+				}
+				rows[i][j+1] = fmt.Sprintf("%d B, %d events", size, len(runs[0].GetEvents()))
+				return nil
 			})
 		}
 	}

@@ -21,19 +21,17 @@ import (
 
 // The agent loops. Each workflow takes a workflows.AgentInput.
 var (
-	ourLoop   = contender{"llmretry.Agent", workflows.AgentWorkflow, withTools(newPluginWorker)}
-	plainLoop = contender{"plain loop", "plainAgent", withTools(newPlainLoopWorker)}
+	ourLoop   = approach{"llmretry.Agent", workflows.AgentWorkflow, withTools(newPluginWorker)}
+	plainLoop = approach{"plain loop", "plainAgent", withTools(newPlainLoopWorker)}
 
-	loops = []contender{ourLoop, plainLoop}
+	loops = []approach{ourLoop, plainLoop}
 )
 
 const (
 	toolName = "read"
-	// toolTimeout is all that tells the plain loop that a tool's worker has died.
+	// toolTimeout is the plain loop's only way to notice that a tool's worker has died.
 	toolTimeout = 30 * time.Second
 )
-
-type workerFunc = func(c client.Client, queue, providerURL string) (worker.Worker, error)
 
 func withTools(newWorker workerFunc) workerFunc {
 	return func(c client.Client, queue, providerURL string) (worker.Worker, error) {
@@ -51,7 +49,7 @@ func withTools(newWorker workerFunc) workerFunc {
 // page is the tool's argument.
 type page struct{ Number, Bytes int }
 
-// text is random, and the same each time.
+// text returns pseudo-random characters that depend only on the page.
 func (p page) text() string {
 	var seed [32]byte
 	copy(seed[:], fmt.Sprint(p.Number))
@@ -73,7 +71,7 @@ func newOpenAI(providerURL string) *openai.Client {
 	return openai.NewClientWithConfig(config)
 }
 
-// plainAgent is the loop that people write first: each turn's activity gets the whole request.
+// plainAgent is the simplest agent loop: each turn's activity gets the whole request.
 func plainAgent(ctx workflow.Context, in workflows.AgentInput) (response openai.ChatCompletionResponse, err error) {
 	var request openai.ChatCompletionRequest
 	if err := json.Unmarshal(in.Request, &request); err != nil {
@@ -100,12 +98,12 @@ func plainAgent(ctx workflow.Context, in workflows.AgentInput) (response openai.
 	}
 }
 
-// converse runs a loop to its end, and returns its workflow's ID.
-func (r *rig) converse(ctx context.Context, loop contender, queue string) (string, error) {
-	id := r.unique("conversation")
+// runConversation runs a loop to its end, and returns its workflow's ID.
+func (env *testEnv) runConversation(ctx context.Context, loop approach, queue string) (string, error) {
+	id := env.unique("conversation")
 	request := fmt.Sprintf(`{"model":"bench","messages":[{"role":"user","content":%q}],
 		"tools":[{"type":"function","function":{"name":%q,"parameters":{"type":"object"}}}]}`, id, toolName)
-	run, err := r.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: queue}, loop.workflow, workflows.AgentInput{
+	run, err := env.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: queue}, loop.workflow, workflows.AgentInput{
 		Input:        workflows.Input{Request: json.RawMessage(request)},
 		AgentOptions: workflows.AgentOptions{MaxTurns: 1 << 20, ToolAttempts: 3, ToolTimeout: policy.Duration(toolTimeout)},
 	})
@@ -122,7 +120,7 @@ func measureMemory(ctx workflow.Context) (m memory, err error) {
 	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
 	err = workflow.ExecuteLocalActivity(ctx, func() (memory, error) {
 		runtime.GC()
-		runtime.GC() // the first only ages what sync.Pools hold
+		runtime.GC() // it takes two collections to empty a sync.Pool
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
 		return memory{stats.HeapAlloc, stats.HeapSys}, nil
@@ -130,8 +128,8 @@ func measureMemory(ctx workflow.Context) (m memory, err error) {
 	return m, err
 }
 
-func (r *rig) memoryOf(ctx context.Context, queue string) (m memory, err error) {
-	run, err := r.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queue}, measureMemory)
+func (env *testEnv) memoryOf(ctx context.Context, queue string) (m memory, err error) {
+	run, err := env.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queue}, measureMemory)
 	if err == nil {
 		err = run.Get(ctx, &m)
 	}

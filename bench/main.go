@@ -3,7 +3,7 @@
 //
 //	go run ./bench [flags] [suite...]
 //
-// To add a suite, write its file and give it a row in suites. See rig.go for
+// To add a suite, write its file and give it a row in suites. See env.go for
 // the server, process.go for worker processes and table.go for output.
 package main
 
@@ -20,7 +20,7 @@ import (
 // suite is one named measurement.
 type suite struct {
 	name, title string
-	run         func(context.Context, *rig) error
+	run         func(context.Context, *testEnv) error
 }
 
 var suites = []suite{
@@ -28,8 +28,8 @@ var suites = []suite{
 	{"wait", "A stated wait of 150 ms", benchWait},
 	{"throughput", "A healthy provider", benchThroughput},
 	{"history", "History stored for one call", benchHistory},
-	{"agent", "Long agent loops", withoutStalls(benchAgent)},
-	{"features", "Each feature beside a bare activity", withoutStalls(benchFeatures)},
+	{"agent", "Long agent loops", withShortPolls(benchAgent)},
+	{"features", "Each feature beside a bare activity", withShortPolls(benchFeatures)},
 }
 
 func main() {
@@ -64,7 +64,7 @@ func run(ctx context.Context, names []string) error {
 	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	for _, s := range chosen {
 		fmt.Printf("\n## %s\n", s.title)
-		if err := withRig(ctx, s.run); err != nil {
+		if err := withEnv(ctx, s.run); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 const dimensions = 768
 
-// prose has what JSON must escape, and what is not ASCII, at about the usual rate.
+// prose returns text with a typical share of JSON escapes and non-ASCII characters.
 func prose(bytes int) string {
 	const line = "She said, \"a retry is only as good as its reason\", and went back to the café.\n"
 	return strings.Repeat(line, bytes/len(line))
@@ -38,7 +38,7 @@ func embeddingsRequest(scale int) any {
 	return openai.EmbeddingRequest{Model: "bench", Input: inputs}
 }
 
-// The answers are rendered once, so that the provider's time is next to none.
+// The answers are rendered once, so that the provider takes almost no time.
 
 const usageField = `"usage":{"prompt_tokens":500,"completion_tokens":250,"total_tokens":750}`
 

@@ -10,19 +10,19 @@ import (
 	"slices"
 )
 
-// workerVariable makes this program a worker. It holds a workerSpec as JSON.
+// workerVariable makes this program a worker. Its value is a workerSpec as JSON.
 const workerVariable = "LLMRETRY_BENCH_WORKER"
 
-type workerSpec struct{ Contender, Server, Queue, Provider string }
+type workerSpec struct{ Approach, Server, Queue, Provider string }
 
-// spawnWorker runs a contender's worker in a process of its own, and returns
+// spawnWorker runs an approach's worker in a process of its own, and returns
 // once it has started. kill ends it abruptly.
-func (r *rig) spawnWorker(ctx context.Context, c contender, queue, providerURL string) (kill func(), err error) {
+func (env *testEnv) spawnWorker(ctx context.Context, c approach, queue, providerURL string) (kill func(), err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	spec, err := json.Marshal(workerSpec{Contender: c.name, Server: r.addr, Queue: queue, Provider: providerURL})
+	spec, err := json.Marshal(workerSpec{Approach: c.name, Server: env.addr, Queue: queue, Provider: providerURL})
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func serveAsWorker(specJSON string) error {
 	if err := json.Unmarshal([]byte(specJSON), &spec); err != nil {
 		return err
 	}
-	named, err := choose(slices.Concat(contenders, loops), []string{spec.Contender}, func(c contender) string { return c.name })
+	named, err := choose(slices.Concat(approaches, loops), []string{spec.Approach}, func(c approach) string { return c.name })
 	if err != nil {
 		return err
 	}

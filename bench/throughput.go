@@ -21,24 +21,24 @@ var (
 
 const throughputCallers = 16
 
-// side is a contender with a running worker.
+// side is an approach with a running worker.
 type side struct {
-	contender
+	approach
 	queue string
 }
 
-// benchThroughput sets llmretry against a bare activity, with a provider that
+// benchThroughput compares llmretry with a bare activity, with a provider that
 // answers at once. The starter and the workers share this process and a client,
 // as eager start needs.
-func benchThroughput(ctx context.Context, r *rig) error {
+func benchThroughput(ctx context.Context, env *testEnv) error {
 	if *throughputRounds < 1 || *throughputCalls < 1 {
 		return errors.New("-rounds and -round-calls must be at least 1")
 	}
 	provider := llmtest.NewProviderFunc(func(llmtest.Request) llmtest.Step { return llmtest.Answer("ok") })
 	defer provider.Close()
-	sides := [2]side{{defaultPolicy, r.unique("bare")}, {ours, r.unique("ours")}}
+	sides := [2]side{{defaultPolicy, env.unique("bare")}, {ours, env.unique("ours")}}
 	for _, s := range sides {
-		w, err := s.startWorker(r.client, s.queue, provider.URL)
+		w, err := s.startWorker(env.client, s.queue, provider.URL)
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func benchThroughput(ctx context.Context, r *rig) error {
 	fmt.Printf("\nMedians of %d interleaved rounds of %d calls, %d at a time.\n", *throughputRounds, *throughputCalls, throughputCallers)
 	results := newTable("eager start, on both sides", "bare activity", "llmretry", "ratio", "lowest and highest ratio")
 	for _, eager := range []bool{false, true} {
-		rates, err := r.interleave(ctx, sides, eager)
+		rates, err := env.interleave(ctx, sides, eager)
 		if err != nil {
 			return err
 		}
@@ -64,10 +64,10 @@ func benchThroughput(ctx context.Context, r *rig) error {
 
 // interleave returns each side's calls a second, by round. The sides take turns
 // to go first, and a first round to warm up is not counted.
-func (r *rig) interleave(ctx context.Context, sides [2]side, eager bool) (rates [2][]float64, err error) {
+func (env *testEnv) interleave(ctx context.Context, sides [2]side, eager bool) (rates [2][]float64, err error) {
 	for round := range *throughputRounds + 1 {
 		for _, i := range []int{round % 2, 1 - round%2} {
-			rate, err := r.round(ctx, sides[i], eager)
+			rate, err := env.round(ctx, sides[i], eager)
 			if err != nil {
 				return rates, err
 			}
@@ -79,13 +79,13 @@ func (r *rig) interleave(ctx context.Context, sides [2]side, eager bool) (rates 
 	return rates, nil
 }
 
-func (r *rig) round(ctx context.Context, s side, eager bool) (perSecond float64, err error) {
+func (env *testEnv) round(ctx context.Context, s side, eager bool) (perSecond float64, err error) {
 	callers, ctx := errgroup.WithContext(ctx)
 	callers.SetLimit(throughputCallers)
 	start := time.Now()
 	for range *throughputCalls {
 		callers.Go(func() error {
-			_, err := r.call(ctx, s.contender, client.StartWorkflowOptions{TaskQueue: s.queue, EnableEagerStart: eager}, 100)
+			_, err := env.call(ctx, s.approach, client.StartWorkflowOptions{TaskQueue: s.queue, EnableEagerStart: eager}, 100)
 			return err
 		})
 	}

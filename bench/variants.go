@@ -33,9 +33,9 @@ var variants = []variant{
 
 const (
 	answerTime = 200 * time.Millisecond
-	// heldTime is the answer time under a concurrency limit.
-	heldTime   = 400 * time.Millisecond
-	meanTokens = 500
+	// slowAnswerTime is the answer time under a concurrency limit.
+	slowAnswerTime = 400 * time.Millisecond
+	meanTokens     = 500
 )
 
 // load is a variant at a size.
@@ -45,7 +45,7 @@ type load struct {
 	rate  float64 // calls a second, and the size of a burst
 }
 
-// prompts returns each call's size in tokens, the same for every contender.
+// prompts returns each call's size in tokens, the same for every approach.
 func (l load) prompts() []int {
 	rng := rand.New(rand.NewPCG(1, 2))
 	sizes := make([]int, l.calls)
@@ -66,12 +66,12 @@ func (l load) cost(tokens int) float64 {
 	return 1
 }
 
-func (l load) maxInFlight() float64 { return math.Ceil(l.rate * heldTime.Seconds()) }
+func (l load) maxInFlight() float64 { return math.Ceil(l.rate * slowAnswerTime.Seconds()) }
 
-// ideal is the time that a client would take if it knew the limit and cost nothing.
+// ideal is the time that a client would take if it knew the limit and had no overhead.
 func (l load) ideal() time.Duration {
 	if l.concurrency {
-		return time.Duration(math.Ceil(float64(l.calls)/l.maxInFlight())) * heldTime
+		return time.Duration(math.Ceil(float64(l.calls)/l.maxInFlight())) * slowAnswerTime
 	}
 	slots := -l.rate
 	for _, tokens := range l.prompts() {
@@ -96,10 +96,10 @@ func (l *limiter) step(r llmtest.Request) llmtest.Step {
 	defer l.mu.Unlock()
 	now, answer := time.Now(), llmtest.Answer("ok")
 	switch {
-	case l.concurrency && l.hold(now):
-		answer.Delay = heldTime
+	case l.concurrency && l.admitConcurrent(now):
+		answer.Delay = slowAnswerTime
 		return answer
-	case !l.concurrency && l.take(now, l.cost(len(gjson.GetBytes(r.Body, "messages.0.content").Str)/len("word"))):
+	case !l.concurrency && l.takeTokens(now, l.cost(len(gjson.GetBytes(r.Body, "messages.0.content").Str)/len("word"))):
 		answer.Delay = answerTime
 		return answer
 	}
@@ -112,7 +112,7 @@ func (l *limiter) step(r llmtest.Request) llmtest.Step {
 	return refusal.RetryAfter(time.Second)
 }
 
-func (l *limiter) take(now time.Time, cost float64) bool {
+func (l *limiter) takeTokens(now time.Time, cost float64) bool {
 	l.used, l.at = max(l.used-l.rate*now.Sub(l.at).Seconds(), 0), now
 	if l.used+cost > l.rate {
 		l.used = min(l.used+l.charge, 2*l.rate) // the debt is at most a second's worth
@@ -122,14 +122,14 @@ func (l *limiter) take(now time.Time, cost float64) bool {
 	return true
 }
 
-func (l *limiter) hold(now time.Time) bool {
+func (l *limiter) admitConcurrent(now time.Time) bool {
 	for len(l.ends) > 0 && !l.ends[0].After(now) {
 		l.ends = l.ends[1:]
 	}
 	if float64(len(l.ends)) >= l.maxInFlight() {
 		return false
 	}
-	l.ends = append(l.ends, now.Add(heldTime))
+	l.ends = append(l.ends, now.Add(slowAnswerTime))
 	return true
 }
 

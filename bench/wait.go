@@ -13,16 +13,16 @@ import (
 )
 
 // benchWait times, at the provider, the gap between a refusal and the retry.
-func benchWait(ctx context.Context, r *rig) error {
+func benchWait(ctx context.Context, env *testEnv) error {
 	const calls, refusals = 4, 3
 	refusal := llmtest.Fail(http.StatusTooManyRequests, "Rate limit reached.").RetryAfter(150 * time.Millisecond)
 	script := slices.Repeat(append(slices.Repeat([]llmtest.Step{refusal}, refusals), llmtest.Answer("ok")), calls)
 
 	fmt.Printf("\n%d calls one after another, each refused %d times.\n", calls, refusals)
 	results := newTable("client", "shortest", "median", "longest")
-	for _, c := range []contender{ours, statusRule, officialSDK} { // the default policy reads no header
+	for _, c := range []approach{ours, statusRule, officialSDK} { // the default policy reads no header
 		provider := llmtest.NewProvider(script...)
-		_, err := r.callInTurn(ctx, c, provider, calls, 10)
+		_, err := env.callSequentially(ctx, c, provider, calls, 10)
 		if err != nil {
 			return err
 		}
@@ -37,18 +37,18 @@ func benchWait(ctx context.Context, r *rig) error {
 	return nil
 }
 
-// callInTurn makes calls one after another on a new worker, and then closes the
+// callSequentially makes calls one after another on a new worker, and then closes the
 // provider. It returns the last call's workflow ID.
-func (r *rig) callInTurn(ctx context.Context, c contender, provider *llmtest.Provider, calls, tokens int) (id string, err error) {
+func (env *testEnv) callSequentially(ctx context.Context, c approach, provider *llmtest.Provider, calls, tokens int) (id string, err error) {
 	defer provider.Close()
-	queue := r.unique("queue")
-	w, err := c.startWorker(r.client, queue, provider.URL)
+	queue := env.unique("queue")
+	w, err := c.startWorker(env.client, queue, provider.URL)
 	if err != nil {
 		return "", err
 	}
 	defer w.Stop()
 	for range calls {
-		if id, err = r.call(ctx, c, client.StartWorkflowOptions{TaskQueue: queue}, tokens); err != nil {
+		if id, err = env.call(ctx, c, client.StartWorkflowOptions{TaskQueue: queue}, tokens); err != nil {
 			return "", fmt.Errorf("%s: %w", c.name, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestExaminerRefusesAWrongTranscript(t *testing.T) {
+func TestCheckingProviderRejectsAWrongTranscript(t *testing.T) {
 	const pageBytes = 40
 	turn := func(n int) string {
 		p := page{n, pageBytes}
@@ -27,7 +27,7 @@ func TestExaminerRefusesAWrongTranscript(t *testing.T) {
 		{"a retry", turn(1), 2},
 		{"a lost turn", turn(2), 0},
 		{"a doubled turn", turn(1) + turn(1), 0},
-		{"an edited past", strings.ToLower(turn(1)) + turn(2), 0},
+		{"an edited earlier turn", strings.ToLower(turn(1)) + turn(2), 0},
 		{"a wrong result", turn(1) + strings.Replace(turn(2), `"content":"`, `"content":"x`, 1), 0},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -22,25 +22,27 @@ import (
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// contender is one way to make a chat call from a workflow. Each workflow takes
-// a workflows.Input, and returns the provider's answer.
-type contender struct {
+// approach is one way to make a chat call from a workflow. Each workflow takes a
+// workflows.Input, and returns the provider's answer.
+type approach struct {
 	name, workflow string
-	newWorker      func(c client.Client, queue, providerURL string) (worker.Worker, error)
+	newWorker      workerFunc
 }
 
-var (
-	ours          = contender{"llmretry", workflows.ChatWorkflow, newPluginWorker}
-	defaultPolicy = peer("Temporal's default policy", bareActivity)
-	statusRule    = peer("status rule plus Retry-After", statusRuleActivity)
-	officialSDK   = peer("official openai-go, 100 retries", officialActivity)
+type workerFunc = func(c client.Client, queue, providerURL string) (worker.Worker, error)
 
-	contenders = []contender{ours, defaultPolicy, statusRule, officialSDK}
+var (
+	ours          = approach{"llmretry", workflows.ChatWorkflow, newPluginWorker}
+	defaultPolicy = baseline("Temporal's default policy", bareActivity)
+	statusRule    = baseline("status rule plus Retry-After", statusRuleActivity)
+	officialSDK   = baseline("official openai-go, 100 retries", officialActivity)
+
+	approaches = []approach{ours, defaultPolicy, statusRule, officialSDK}
 )
 
 const apiKey = "not-a-real-key"
 
-func (c contender) startWorker(temporalClient client.Client, queue, providerURL string) (worker.Worker, error) {
+func (c approach) startWorker(temporalClient client.Client, queue, providerURL string) (worker.Worker, error) {
 	w, err := c.newWorker(temporalClient, queue, providerURL)
 	if err != nil {
 		return nil, err
@@ -48,7 +50,7 @@ func (c contender) startWorker(temporalClient client.Client, queue, providerURL 
 	return w, w.Start()
 }
 
-// newPluginWorker has the default policy, and is told nothing of any limit.
+// newPluginWorker uses the default policy, with no rate limit configured.
 func newPluginWorker(c client.Client, queue, providerURL string) (worker.Worker, error) {
 	plugin, err := llmretry.New(llmretry.Options{Providers: []activities.Provider{{BaseURL: providerURL, APIKey: apiKey}}})
 	if err != nil {
@@ -60,11 +62,11 @@ func newPluginWorker(c client.Client, queue, providerURL string) (worker.Worker,
 // chatActivity makes a request, and returns an answer that JSON can carry.
 type chatActivity func(context.Context, json.RawMessage) (any, error)
 
-// peer is a workflow of one activity under Temporal's default retry policy:
-// unlimited attempts, with waits that double from 1 s to 100 s.
-func peer(name string, newActivity func(providerURL string) chatActivity) contender {
+// baseline is a workflow of one activity under Temporal's default retry policy:
+// unlimited executions, with waits that double from 1 s to 100 s.
+func baseline(name string, newActivity func(providerURL string) chatActivity) approach {
 	const chat = "Chat"
-	return contender{name, chat, func(c client.Client, queue, providerURL string) (worker.Worker, error) {
+	return approach{name, chat, func(c client.Client, queue, providerURL string) (worker.Worker, error) {
 		w := worker.New(c, queue, worker.Options{})
 		w.RegisterActivityWithOptions(newActivity(providerURL), activity.RegisterOptions{Name: chat})
 		w.RegisterWorkflowWithOptions(func(ctx workflow.Context, in workflows.Input) (answer json.RawMessage, err error) {
@@ -76,15 +78,13 @@ func peer(name string, newActivity func(providerURL string) chatActivity) conten
 	}}
 }
 
-// pooledClient keeps its connections, so that no peer pays for redialling.
+// pooledClient reuses its connections, so that no baseline is slowed by reconnecting.
 func pooledClient() *http.Client {
 	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 }
 
 func goOpenAI(providerURL string) func(context.Context, json.RawMessage) (openai.ChatCompletionResponse, error) {
-	config := openai.DefaultConfig(apiKey)
-	config.BaseURL, config.HTTPClient = providerURL, pooledClient()
-	api := openai.NewClientWithConfig(config)
+	api := newOpenAI(providerURL)
 	return func(ctx context.Context, body json.RawMessage) (openai.ChatCompletionResponse, error) {
 		var request openai.ChatCompletionRequest
 		if err := json.Unmarshal(body, &request); err != nil {

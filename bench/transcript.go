@@ -15,40 +15,41 @@ import (
 	"github.com/llmretry/llmretry/llmtest"
 )
 
-// examiner is a provider that has each conversation read pages, and refuses a
-// request unless every byte of its transcript is right. That fails the loop.
-type examiner struct {
+// checkingProvider answers each turn of a conversation with a tool call that reads a page.
+// It rejects a request whose transcript is wrong in any byte, which fails the agent loop.
+type checkingProvider struct {
 	*llmtest.Provider
 	turns, pageBytes int
-	// beforeReply, if set, is told the turn, counting from 1, and may hold the reply back.
+	// beforeReply, if set, is called with the turn, counting from 1. It may block to delay the
+	// reply.
 	beforeReply func(turn int, r llmtest.Request)
 
 	checked     atomic.Int64
 	transcripts sync.Map
 }
 
-func newExaminer(turns, pageBytes int, beforeReply func(turn int, r llmtest.Request)) *examiner {
-	e := &examiner{turns: turns, pageBytes: pageBytes, beforeReply: beforeReply}
-	e.Provider = llmtest.NewProviderFunc(e.reply)
-	return e
+func newCheckingProvider(turns, pageBytes int, beforeReply func(turn int, r llmtest.Request)) *checkingProvider {
+	p := &checkingProvider{turns: turns, pageBytes: pageBytes, beforeReply: beforeReply}
+	p.Provider = llmtest.NewProviderFunc(p.reply)
+	return p
 }
 
-func (e *examiner) reply(r llmtest.Request) llmtest.Step {
+func (p *checkingProvider) reply(r llmtest.Request) llmtest.Step {
 	name := gjson.GetBytes(r.Body, "messages.0.content").Str
-	known, _ := e.transcripts.LoadOrStore(name, &checkedTranscript{pageBytes: e.pageBytes})
+	known, _ := p.transcripts.LoadOrStore(name, &checkedTranscript{pageBytes: p.pageBytes})
 	turn, err := known.(*checkedTranscript).extend(r.Body)
 	if err != nil {
 		return llmtest.Fail(http.StatusBadRequest, fmt.Sprintf("wrong transcript at turn %d: %v", turn, err))
 	}
-	e.checked.Add(1)
-	if e.beforeReply != nil {
-		e.beforeReply(turn, r)
+	p.checked.Add(1)
+	if p.beforeReply != nil {
+		p.beforeReply(turn, r)
 	}
-	if turn == e.turns {
-		e.transcripts.Delete(name)
+	if turn == p.turns {
+		p.transcripts.Delete(name)
 		return llmtest.Answer("done")
 	}
-	return llmtest.CallTool(toolName, page{turn, e.pageBytes}.arguments())
+	return llmtest.CallTool(toolName, page{turn, p.pageBytes}.arguments())
 }
 
 func (p page) arguments() string { return fmt.Sprintf(`{"Number":%d,"Bytes":%d}`, p.Number, p.Bytes) }
@@ -61,8 +62,8 @@ type checkedTranscript struct {
 	before, after []byte
 }
 
-// extend accepts the last request again, or that request with the next turn's
-// two messages. Only those are parsed; the rest is compared.
+// extend accepts the previous request again, or that request with the next turn's two
+// messages. It parses only the new messages, and compares the rest as bytes.
 func (t *checkedTranscript) extend(body []byte) (turn int, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -78,7 +79,7 @@ func (t *checkedTranscript) extend(body []byte) (turn int, err error) {
 	added, sameStart := bytes.CutPrefix(body, t.before)
 	added, sameEnd := bytes.CutSuffix(added, t.after)
 	if !sameStart || !sameEnd {
-		return t.turn, errors.New("its past has changed")
+		return t.turn, errors.New("its earlier messages have changed")
 	}
 	if len(added) == 0 {
 		return t.turn, nil
