@@ -12,27 +12,27 @@ import (
 	"github.com/llmretry/llmretry/llmtest"
 )
 
-// key is not shaped like any vendor's, so only knowing it can hide it.
+// key is not in any vendor's format, so it can be redacted only by its value.
 const key = "Zq8/soak+credential/4f1c9e7b2a6d"
 
 var keySpellings = []string{key, url.QueryEscape(key), base64.RawStdEncoding.EncodeToString([]byte(key))}
 
-// failure is one way for the provider to fail, and what llmretry should make of it.
+// failure is one way for the provider to fail, with the code that llmretry should give it.
 type failure struct {
 	kind string
 	code classify.Code
 	step llmtest.Step
-	// wait is the least that the response asks for.
+	// wait is the shortest wait that satisfies the response.
 	wait time.Duration
-	// at, if set, adds the headers that state the wait as a point in time.
-	at func(until time.Time) map[string]string
+	// headersUntil, if set, returns headers that state the wait as a point in time.
+	headersUntil func(until time.Time) map[string]string
 	// streamed failures need a streamed chat.
 	streamed bool
-	// lengthy ones shut a gate for long, so only calls to scarceModel get them.
-	lengthy bool
+	// blocksTarget marks a long wait, which delays other calls too. Only calls to throttledModel get these.
+	blocksTarget bool
 }
 
-// failures lists the provider's repertoire, by kind.
+// failures lists every failure that the provider can send.
 func failures(longWait time.Duration) []failure {
 	const partial = `data: {"choices":[{"index":0,"delta":{"role":"assistant","content":"Well"}}]}` + "\n\n"
 	fail := llmtest.Fail
@@ -88,16 +88,16 @@ func failures(longWait time.Duration) []failure {
 			{code: classify.Server, wait: 2 * time.Second, step: fail(503, "Overloaded").RetryAfter(2 * time.Second)},
 			{code: classify.RateLimit, wait: 2 * time.Second, step: raw(429,
 				`{"error":{"message":"Slow down","details":[{"@type":"type.googleapis.com/google.rpc.RetryInfo","retryDelay":"2s"}]}}`)},
-			{code: classify.RateLimit, wait: time.Second, step: throttle, at: func(until time.Time) map[string]string {
+			{code: classify.RateLimit, wait: time.Second, step: throttle, headersUntil: func(until time.Time) map[string]string {
 				return map[string]string{"Retry-After": until.Add(time.Second).UTC().Format(http.TimeFormat)}
 			}},
-			{code: classify.RateLimit, wait: time.Second, step: throttle, at: func(until time.Time) map[string]string {
+			{code: classify.RateLimit, wait: time.Second, step: throttle, headersUntil: func(until time.Time) map[string]string {
 				return map[string]string{"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": strconv.FormatInt(until.Unix()+1, 10)}
 			}},
 		}},
 		{"long wait", []failure{
-			{code: classify.RateLimit, lengthy: true, wait: longWait, step: throttle.RetryAfter(longWait)},
-			{code: classify.RateLimit, lengthy: true, wait: 3 * time.Hour, step: throttle.RetryAfter(3 * time.Hour)},
+			{code: classify.RateLimit, blocksTarget: true, wait: longWait, step: throttle.RetryAfter(longWait)},
+			{code: classify.RateLimit, blocksTarget: true, wait: 3 * time.Hour, step: throttle.RetryAfter(3 * time.Hour)},
 		}},
 		{"misleading hint", []failure{
 			{code: classify.Server, step: with(fail(500, "Internal error"), "X-RateLimit-Reset-Requests", "6h0m0s")},

@@ -25,7 +25,7 @@ providers:
   backup: {base_url: %[1]q, api_key_env: SOAK_KEY, headers: {X-Provider: backup, X-Worker: "${SOAK_NAME}"}}
 `
 
-// policies take turns in the config file. The last is broken, and must change nothing.
+// policies are written to the config file in turn. The last is invalid, and must have no effect.
 var policies = []string{`
 retry: {max_retries: 2, initial_delay: 50ms, max_delay: 400ms}
 fallback: {max_retries: 2, initial_delay: 200ms, max_delay: 1s}
@@ -41,7 +41,7 @@ timeouts: {request: 6s, idle: 3s, call: 25s}`, `
 retry: {max_retries: many}`,
 }
 
-// soak is a server, three workers, a provider and an operator, and what happens to them.
+// soak runs a server, three workers, a provider and an operator, and injects faults into them.
 type soak struct {
 	t    *testing.T
 	ctx  context.Context
@@ -88,17 +88,17 @@ func dial(t *testing.T, options client.Options) client.Client {
 // run returns once every call has ended, or time is up.
 func (s *soak) run() {
 	var loading, operating sync.WaitGroup
-	ctx, dismiss := context.WithCancel(s.ctx)
+	ctx, stopOperator := context.WithCancel(s.ctx)
 	operating.Go(func() { s.operator.work(ctx) })
 	defer operating.Wait()
-	defer dismiss()
+	defer stopOperator()
 
 	faultsOver := make(chan struct{})
 	loading.Go(func() { s.load(faultsOver) })
-	s.finish(stuckCall)
+	s.runJob(stuckCall)
 	for round := range s.size.rounds {
 		if round > 0 {
-			s.sleep(moveOnTime) // so that no later fault excuses a call that is slow to move on
+			s.sleep(maxRecoveryTime) // so that no later fault excuses a call that is slow to recover
 		}
 		s.round(round)
 	}
@@ -108,7 +108,7 @@ func (s *soak) run() {
 
 func (s *soak) round(n int) {
 	faults := []func(){s.changePolicy, s.changePolicy, s.restartServer, s.stopWorker}
-	dice(s.seed, "round", n).Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	seededRand(s.seed, "round", n).Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	for _, fault := range faults {
 		s.sleep(time.Second)
 		fault()
@@ -146,9 +146,10 @@ func (s *soak) startServer() {
 	s.servers = append(s.servers, s.spawn("server", name, "SOAK_PORT="+port, "SOAK_STORE="+filepath.Join(s.dir, "temporal.db")))
 }
 
-// restartServer kills it with an answer in flight, which arrives while it is down.
+// restartServer kills the server while an answer is in flight, so that the answer arrives while it is
+// down.
 func (s *soak) restartServer() {
-	_, release := s.catchRequest(false)
+	_, release := s.blockRequest(false)
 	from := time.Now()
 	s.servers[len(s.servers)-1].kill()
 	release()
@@ -157,17 +158,17 @@ func (s *soak) restartServer() {
 }
 
 func (s *soak) startWorker() {
-	// A name this short is not taken for a secret, though it comes from the environment.
+	// The name is short so that it is not redacted as a secret, although it comes from the environment.
 	w := s.spawn("worker", fmt.Sprint("w", len(s.workers)), "SOAK_KEY="+key, "SOAK_CONFIG="+s.configFile(), "SOAK_SERVER="+s.servers[0].address)
 	var err error
-	w.base, err = w.vitals()
+	w.baseline, err = w.usage()
 	require.NoError(s.t, err)
 	s.workers = append(s.workers, w)
 	s.operator.watch(w.address)
 }
 
 func (s *soak) killWorker() {
-	w, release := s.catchRequest(true)
+	w, release := s.blockRequest(true)
 	w.kill()
 	release()
 	s.startWorker()
@@ -175,7 +176,7 @@ func (s *soak) killWorker() {
 
 // stopWorker keeps a request in flight for longer than the SDK alone would wait.
 func (s *soak) stopWorker() {
-	w, release := s.catchRequest(true)
+	w, release := s.blockRequest(true)
 	err := w.stop(func() {
 		s.sleep(3 * time.Second)
 		release()
@@ -184,19 +185,19 @@ func (s *soak) stopWorker() {
 	s.startWorker()
 }
 
-// catchRequest returns a worker whose answer the provider holds back until
-// release. The first worker is no victim: it has to last, to show any leak.
-func (s *soak) catchRequest(victim bool) (w *process, release func()) {
+// blockRequest makes the provider delay an answer until release is called, and returns the worker that
+// waits for it. With skipFirst it never picks the first worker, which must keep running to show leaks.
+func (s *soak) blockRequest(skipFirst bool) (w *process, release func()) {
 	for {
 		name, released := make(chan string, 1), make(chan struct{})
 		select {
-		case s.provider.holds <- hold{name, released}:
+		case s.provider.blocks <- block{name, released}:
 		case <-s.ctx.Done():
 			require.FailNow(s.t, "requests have stopped coming")
 		}
 		caught := <-name
 		i := slices.IndexFunc(s.workers, func(w *process) bool { return w.name == caught && w.alive() })
-		if i > 0 || i == 0 && !victim {
+		if i > 0 || i == 0 && !skipFirst {
 			return s.workers[i], func() { close(released) }
 		}
 		close(released)

@@ -36,20 +36,19 @@ func fetchRuns(ctx context.Context, c client.Client, id string) ([]*history.Hist
 	return runs, nil
 }
 
-// story is what a workflow's histories say.
-type story struct {
+// workflowLog is what the histories of one workflow record.
+type workflowLog struct {
 	calls []*call
-	// ending is "completed", a failure's code, or empty for anything else.
-	ending string
-	ended  time.Time
+	// result is "completed", a failure's code, or empty for anything else.
+	result string
 
 	policy policy.Policy
 	// byEvent finds a call from the event that scheduled one of its activities.
 	byEvent map[int64]*call
 }
 
-func readStory(id string, runs []*history.History) (*story, error) {
-	s := &story{}
+func readWorkflowLog(id string, runs []*history.History) (*workflowLog, error) {
+	s := &workflowLog{}
 	for _, run := range runs {
 		s.byEvent = map[int64]*call{}
 		for _, event := range run.GetEvents() {
@@ -61,7 +60,7 @@ func readStory(id string, runs []*history.History) (*story, error) {
 	return s, nil
 }
 
-func (s *story) read(id string, event *history.HistoryEvent) error {
+func (s *workflowLog) read(id string, event *history.HistoryEvent) error {
 	data, failures := converter.GetDefaultDataConverter(), temporal.GetDefaultFailureConverter()
 	at := event.GetEventTime().AsTime()
 	switch e := event.GetAttributes().(type) {
@@ -83,9 +82,9 @@ func (s *story) read(id string, event *history.HistoryEvent) error {
 
 	case *history.HistoryEvent_ActivityTaskCompletedEventAttributes:
 		if c := s.byEvent[e.ActivityTaskCompletedEventAttributes.GetScheduledEventId()]; c != nil {
-			var outcome wire.Result
-			err := data.FromPayloads(e.ActivityTaskCompletedEventAttributes.GetResult(), &outcome)
-			c.attempts, c.to = append(c.attempts, outcome.Attempts...), at
+			var result wire.Result
+			err := data.FromPayloads(e.ActivityTaskCompletedEventAttributes.GetResult(), &result)
+			c.attempts, c.to = append(c.attempts, result.Attempts...), at
 			return err
 		}
 
@@ -98,18 +97,18 @@ func (s *story) read(id string, event *history.HistoryEvent) error {
 		s.failed(s.byEvent[failed.GetScheduledEventId()], failures.FailureToError(failed.GetFailure()), at)
 
 	case *history.HistoryEvent_WorkflowExecutionCompletedEventAttributes:
-		s.ending, s.ended = "completed", at
+		s.result = "completed"
 
 	case *history.HistoryEvent_WorkflowExecutionFailedEventAttributes:
 		if failure, ok := workflows.AsError(failures.FailureToError(e.WorkflowExecutionFailedEventAttributes.GetFailure())); ok && len(s.calls) > 0 {
-			s.ending, s.ended, s.calls[len(s.calls)-1].to = string(failure.Code), at, at
+			s.result, s.calls[len(s.calls)-1].to = string(failure.Code), at
 		}
 	}
 	return nil
 }
 
 // failed adds the log of an activity that failed. c is nil for a tool.
-func (s *story) failed(c *call, err error, at time.Time) {
+func (s *workflowLog) failed(c *call, err error, at time.Time) {
 	if c == nil {
 		return
 	}

@@ -18,8 +18,8 @@ import (
 
 const (
 	callInterval = 80 * time.Millisecond
-	// maxStarting holds new calls back on a machine that cannot keep up. No time
-	// can be promised to a call that stands behind a backlog in its task queue.
+	// maxStarting limits how many calls may be waiting to send their first request. On a slow machine, a
+	// backlog in the task queue would otherwise break the checks on timing.
 	maxStarting = 4
 	models      = 16
 )
@@ -31,21 +31,21 @@ type job struct {
 	// turns and toolBytes are an agent's.
 	turns, toolBytes int
 
-	// opening, if set, meets the first request.
-	opening     *failure
-	failureRate float64
+	// firstFailure, if set, is the response to the first request.
+	firstFailure *failure
+	failureRate  float64
 	// arrived, if set, is called at each request.
 	arrived func()
 }
 
-// stuckCall ends only once the operator has hurried it. The other presses depend on timing.
-var stuckCall = job{id: "call-stuck", workflowType: workflows.ChatWorkflow, model: "stuck", opening: &failure{
+// stuckCall ends only when the operator sends retry-now. All other operator actions depend on timing.
+var stuckCall = job{id: "call-stuck", workflowType: workflows.ChatWorkflow, model: "stuck", firstFailure: &failure{
 	kind: "long wait", code: classify.RateLimit, wait: 30 * time.Minute, step: llmtest.Fail(429, "Slow down").RetryAfter(30 * time.Minute),
 }}
 
-// nthCall opens the first calls with each failure in turn, so that even a short soak has them all.
+// nthCall gives the first calls one failure each, in order, so that even a short soak covers them all.
 func (s *soak) nthCall(n int) job {
-	random := dice(s.seed, "call", n)
+	random := seededRand(s.seed, "call", n)
 	types := []string{workflows.ChatWorkflow, workflows.ChatWorkflow, workflows.ChatWorkflow, workflows.ResponsesWorkflow, workflows.EmbeddingsWorkflow}
 	j := job{id: fmt.Sprint("call-", n), workflowType: types[random.IntN(len(types))], model: fmt.Sprint("model-", n%models), failureRate: 0.25}
 	j.stream = j.workflowType != workflows.EmbeddingsWorkflow && random.IntN(2) == 0
@@ -53,18 +53,18 @@ func (s *soak) nthCall(n int) job {
 		j.failureRate = 0.85 // enough to get through the stages
 	}
 	if n%50 == 49 {
-		j.model = scarceModel
+		j.model = throttledModel
 	}
-	if all := s.provider.failures; n < len(all) || j.model == scarceModel && n > 50 {
-		j.opening = &all[n%len(all)]
-		for n >= len(all) && !j.opening.lengthy {
-			j.opening = &all[random.IntN(len(all))]
+	if all := s.provider.failures; n < len(all) || j.model == throttledModel && n > 50 {
+		j.firstFailure = &all[n%len(all)]
+		for n >= len(all) && !j.firstFailure.blocksTarget {
+			j.firstFailure = &all[random.IntN(len(all))]
 		}
-		if j.opening.streamed {
+		if j.firstFailure.streamed {
 			j.workflowType, j.stream = workflows.ChatWorkflow, true
 		}
-		if j.opening.lengthy {
-			j.model = scarceModel
+		if j.firstFailure.blocksTarget {
+			j.model = throttledModel
 		}
 	}
 	return j
@@ -75,7 +75,7 @@ func (s *soak) nthAgent(n int) job {
 		id: fmt.Sprint("agent-", n), workflowType: workflows.AgentWorkflow, model: fmt.Sprint("model-", n%models),
 		stream: n%2 == 1, turns: s.size.turns, toolBytes: 2 << 10, failureRate: 0.15,
 	}
-	if n < s.size.bulkyAgents {
+	if n < s.size.largeAgents {
 		j.toolBytes = 160 << 10
 	}
 	return j
@@ -110,20 +110,20 @@ func (s *soak) load(faultsOver <-chan struct{}) {
 		}
 		if agents < s.size.agents && n >= agents*s.size.calls*3/4/s.size.agents {
 			agent := s.nthAgent(agents)
-			running.Go(func() { s.finish(agent) })
+			running.Go(func() { s.runJob(agent) })
 			agents++
 		}
 		<-ticks
 		starting <- struct{}{}
 		j := s.nthCall(n)
 		j.arrived = sync.OnceFunc(func() { <-starting })
-		time.AfterFunc(8*time.Second, j.arrived) // by then it is at a shut gate, or with a dead worker
-		running.Go(func() { s.finish(j) })
+		time.AfterFunc(8*time.Second, j.arrived) // by then it is waiting at the gate, or its worker has died
+		running.Go(func() { s.runJob(j) })
 	}
 }
 
-// finish runs a job to its end, asking again when the server goes away.
-func (s *soak) finish(j job) {
+// runJob runs a job to its end, and reconnects if the server restarts.
+func (s *soak) runJob(j job) {
 	s.provider.expect(j)
 	options := starter.CallOptions{ID: j.id, Agent: workflows.AgentOptions{
 		ToolTaskQueue: toolQueue, MaxTurns: j.turns,

@@ -14,27 +14,27 @@ import (
 	"github.com/llmretry/llmretry/starter"
 )
 
-// press is an action that may have reached its call.
-type press struct {
+// command is an operator's action that may have reached its call.
+type command struct {
 	span
 	action wire.Action
 }
 
-// operator hurries a third of the calls that wait, resumes those on hold, and reads the consoles.
+// operator sends retry-now to a third of the waiting calls, resumes those on hold, and reads the consoles.
 type operator struct {
 	starter *starter.Client
 	seed    uint64
 
-	presses map[string][]press
-	// read holds all that each path has served.
-	read map[string][]byte
+	commands map[string][]command
+	// responses collects everything that each console path has served.
+	responses map[string][]byte
 
 	mu       sync.Mutex
 	consoles []string
 }
 
 func newOperator(s *starter.Client, seed uint64) *operator {
-	return &operator{starter: s, seed: seed, presses: map[string][]press{}, read: map[string][]byte{}}
+	return &operator{starter: s, seed: seed, commands: map[string][]command{}, responses: map[string][]byte{}}
 }
 
 func (o *operator) watch(console string) {
@@ -54,18 +54,18 @@ func (o *operator) work(ctx context.Context) {
 }
 
 func (o *operator) steer(ctx context.Context, call starter.Call) {
-	p, err := press{span: span{from: time.Now()}}, starter.ErrWrongState
+	p, err := command{span: span{from: time.Now()}}, starter.ErrWrongState
 	switch {
 	case call.State == starter.Held:
 		p.action, err = wire.Resume, o.starter.Resume(ctx, call, policy.Target{})
-	case call.State != starter.Running && (call.WorkflowID == stuckCall.id || dice(o.seed, "hurry", call.WorkflowID).IntN(3) == 0):
+	case call.State != starter.Running && (call.WorkflowID == stuckCall.id || seededRand(o.seed, "hurry", call.WorkflowID).IntN(3) == 0):
 		p.action, err = wire.RetryNow, o.starter.RetryNow(ctx, call)
 	}
 	if errors.Is(err, starter.ErrWrongState) {
 		return
 	}
 	p.to = time.Now()
-	o.presses[call.WorkflowID] = append(o.presses[call.WorkflowID], p)
+	o.commands[call.WorkflowID] = append(o.commands[call.WorkflowID], p)
 }
 
 // readConsole reads the pages of the oldest worker and the newest.
@@ -84,7 +84,7 @@ func (o *operator) readConsole(ctx context.Context, calls []starter.Call) {
 	}
 }
 
-// get keeps no connection, which would count among the worker's goroutines.
+// get closes its connection, which would otherwise add to the worker's goroutines.
 func (o *operator) get(ctx context.Context, console, path, query string) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, console+path+"?"+query, nil)
 	if err != nil {
@@ -97,6 +97,6 @@ func (o *operator) get(ctx context.Context, console, path, query string) {
 	}
 	defer response.Body.Close()
 	if page, _ := io.ReadAll(response.Body); response.StatusCode == http.StatusOK {
-		o.read[path] = append(o.read[path], page...)
+		o.responses[path] = append(o.responses[path], page...)
 	}
 }

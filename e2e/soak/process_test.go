@@ -16,7 +16,7 @@ import (
 // process is a child in one of the roles.
 type process struct {
 	name, address, logFile string
-	base                   vitals
+	baseline               usage
 	// killed, or stopping and stopped, are set once it is gone.
 	killed, stopping, stopped time.Time
 
@@ -50,7 +50,7 @@ func (s *soak) spawn(role, name string, env ...string) *process {
 }
 
 func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // if it has crashed, its log tells
+	_ = p.cmd.Process.Kill() // if it has already crashed, its log shows that
 	_ = p.wait()
 	p.killed = time.Now()
 }
@@ -67,7 +67,7 @@ func (p *process) stop(meanwhile func()) error {
 
 func (p *process) alive() bool { return p.killed.IsZero() && p.stopping.IsZero() }
 
-func (p *process) vitals() (v vitals, err error) {
+func (p *process) usage() (v usage, err error) {
 	if _, err := fmt.Fprintln(p.in); err != nil {
 		return v, err
 	}
@@ -76,6 +76,6 @@ func (p *process) vitals() (v vitals, err error) {
 }
 
 func (p *process) log() string {
-	text, _ := os.ReadFile(p.logFile) // an empty log counts as an unwatched one
+	text, _ := os.ReadFile(p.logFile) // missingCoverage reports an empty log
 	return string(text)
 }

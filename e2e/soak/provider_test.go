@@ -15,7 +15,7 @@ import (
 	"github.com/llmretry/llmretry/llmtest"
 )
 
-const scarceModel = "scarce"
+const throttledModel = "scarce"
 
 // callID names a call: a workflow's only one, or an agent's turn, from 0.
 type callID struct {
@@ -31,47 +31,47 @@ type exchange struct {
 	// target is the provider's name and the model.
 	target string
 	body   [sha256.Size]byte
-	// start is when the request arrived, and end when the response began or the worker hung up.
+	// start is when the request arrived, and end when the response began or the worker disconnected.
 	start, end time.Time
 	// failure is nil for an answer.
-	failure *failure
-	hungUp  bool
+	failure      *failure
+	disconnected bool
 }
 
 func (x *exchange) String() string {
-	outcome := "an answer"
+	response := "an answer"
 	if x.failure != nil {
-		outcome = x.failure.kind
+		response = x.failure.kind
 	}
-	return fmt.Sprintf("%s (%v from %s at %s, %s)", x.id, x.call, x.worker, x.start.Format("15:04:05.000"), outcome)
+	return fmt.Sprintf("%s (%v from %s at %s, %s)", x.id, x.call, x.worker, x.start.Format("15:04:05.000"), response)
 }
 
-// provider plays seeded moves, and keeps a ledger of them.
+// provider answers or fails as the seed decides, and records every request.
 type provider struct {
 	*llmtest.Provider
 	seed     uint64
 	failures []failure
-	// holds takes a wish to keep the next ordinary answer in flight.
-	holds chan hold
+	// blocks receives requests to keep the next ordinary answer in flight.
+	blocks chan block
 
-	mu     sync.Mutex
-	jobs   map[string]job
-	ledger map[callID][]*exchange
+	mu        sync.Mutex
+	jobs      map[string]job
+	exchanges map[callID][]*exchange
 }
 
-type hold struct {
+type block struct {
 	worker  chan<- string
 	release <-chan struct{}
 }
 
 func newProvider(seed uint64, failures []failure) *provider {
-	p := &provider{seed: seed, failures: failures, holds: make(chan hold), jobs: map[string]job{}, ledger: map[callID][]*exchange{}}
+	p := &provider{seed: seed, failures: failures, blocks: make(chan block), jobs: map[string]job{}, exchanges: map[callID][]*exchange{}}
 	p.Provider = llmtest.NewProviderFunc(p.serve)
 	return p
 }
 
-// dice returns the random numbers that belong to one decision.
-func dice(seed uint64, decision ...any) *rand.Rand {
+// seededRand returns a generator that depends only on the seed and the decision being made.
+func seededRand(seed uint64, decision ...any) *rand.Rand {
 	h := fnv.New64()
 	fmt.Fprintln(h, decision...)
 	return rand.New(rand.NewPCG(seed, h.Sum64()))
@@ -91,16 +91,16 @@ func (p *provider) serve(r llmtest.Request) llmtest.Step {
 		call: callID{gjson.GetBytes(r.Body, "user").Str, int(gjson.GetBytes(r.Body, "messages.#").Int() / 2)},
 	}
 	p.mu.Lock()
-	j, earlier := p.jobs[x.call.workflow], len(p.ledger[x.call])
-	p.ledger[x.call] = append(p.ledger[x.call], x)
+	j, earlier := p.jobs[x.call.workflow], len(p.exchanges[x.call])
+	p.exchanges[x.call] = append(p.exchanges[x.call], x)
 	p.mu.Unlock()
 
 	if j.arrived != nil {
 		j.arrived()
 	}
-	random := dice(p.seed, x.call, earlier)
+	random := seededRand(p.seed, x.call, earlier)
 	x.failure = p.pick(j, earlier, random)
-	x.hungUp = !p.think(r, x, j, random)
+	x.disconnected = !p.simulateLatency(r, x, j, random)
 	x.end = time.Now()
 
 	step := j.answer(x.call.turn)
@@ -108,8 +108,8 @@ func (p *provider) serve(r llmtest.Request) llmtest.Step {
 	if f := x.failure; f != nil {
 		step = f.step
 		maps.Copy(header, step.Header)
-		if f.at != nil {
-			maps.Copy(header, f.at(x.end.Add(f.wait)))
+		if f.headersUntil != nil {
+			maps.Copy(header, f.headersUntil(x.end.Add(f.wait)))
 		}
 	}
 	step.Header = header
@@ -118,8 +118,8 @@ func (p *provider) serve(r llmtest.Request) llmtest.Step {
 
 // pick returns how a call's next request fails, or nil.
 func (p *provider) pick(j job, earlier int, random *rand.Rand) *failure {
-	if j.opening != nil && earlier == 0 {
-		return j.opening
+	if j.firstFailure != nil && earlier == 0 {
+		return j.firstFailure
 	}
 	if random.Float64() >= j.failureRate {
 		return nil
@@ -127,27 +127,27 @@ func (p *provider) pick(j job, earlier int, random *rand.Rand) *failure {
 	for {
 		f := &p.failures[random.IntN(len(p.failures))]
 		// One permanent failure would end a whole loop, and few loops would get far.
-		fits := (!f.streamed || j.streamedChat()) && (!f.lengthy || j.model == scarceModel) && (j.turns == 0 || f.code.Transient())
+		fits := (!f.streamed || j.streamedChat()) && (!f.blocksTarget || j.model == throttledModel) && (j.turns == 0 || f.code.Transient())
 		if fits && (f.code.Transient() || random.IntN(3) == 0) {
 			return f
 		}
 	}
 }
 
-// think takes the model's time, and is false if the worker hangs up meanwhile.
-func (p *provider) think(r llmtest.Request, x *exchange, j job, random *rand.Rand) bool {
-	var holds chan hold
-	if x.failure == nil && j.model != scarceModel && !j.stream {
-		holds = p.holds
+// simulateLatency waits as a model would, and returns false if the worker disconnects meanwhile.
+func (p *provider) simulateLatency(r llmtest.Request, x *exchange, j job, random *rand.Rand) bool {
+	var blocks chan block
+	if x.failure == nil && j.model != throttledModel && !j.stream {
+		blocks = p.blocks
 	}
 	var release <-chan struct{}
-	thought := time.After(time.Duration(random.ExpFloat64() * float64(100*time.Millisecond)))
+	ready := time.After(time.Duration(random.ExpFloat64() * float64(100*time.Millisecond)))
 	for {
 		select {
-		case h := <-holds:
-			h.worker <- x.worker
-			holds, thought, release = nil, nil, h.release
-		case <-thought:
+		case b := <-blocks:
+			b.worker <- x.worker
+			blocks, ready, release = nil, nil, b.release
+		case <-ready:
 			return true
 		case <-release:
 			return true

@@ -17,18 +17,18 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// record is all that the checks go by.
+// record is the input to the checks.
 type record struct {
 	calls []*call
-	// endings and runs are by workflow.
-	endings map[string]string
+	// results and runs are keyed by workflow ID.
+	results map[string]string
 	runs    map[string][]*history.History
 	workers map[string]*process
 	outages []span
-	// texts is what must hold no key, by where it was found.
+	// texts must not contain the API key. They are keyed by where they came from.
 	texts map[string]string
-	// atRest has the vitals of the workers that lasted.
-	atRest map[string]vitals
+	// finalUsage has the resource usage of the workers that were still running at the end.
+	finalUsage map[string]usage
 }
 
 // call joins what history, the provider and the operator know of one call.
@@ -39,33 +39,33 @@ type call struct {
 	attempts []policy.Attempt
 
 	exchanges []*exchange
-	presses   []press
+	commands  []command
 }
 
 func (s *soak) record() *record {
 	s.provider.Close() // which also closes the workers' idle connections
 	r := &record{
-		endings: map[string]string{}, runs: map[string][]*history.History{}, workers: map[string]*process{},
-		outages: s.outages, texts: map[string]string{}, atRest: map[string]vitals{},
+		results: map[string]string{}, runs: map[string][]*history.History{}, workers: map[string]*process{},
+		outages: s.outages, texts: map[string]string{}, finalUsage: map[string]usage{},
 	}
-	ledger := maps.Clone(s.provider.ledger)
+	exchanges := maps.Clone(s.provider.exchanges)
 	for _, id := range slices.Sorted(maps.Keys(s.provider.jobs)) {
 		for _, c := range r.addWorkflow(s, id) {
-			c.exchanges, c.presses = ledger[c.id], s.operator.presses[id]
-			delete(ledger, c.id)
+			c.exchanges, c.commands = exchanges[c.id], s.operator.commands[id]
+			delete(exchanges, c.id)
 		}
 	}
-	require.Empty(s.t, ledger, "the provider got requests that no history accounts for")
+	require.Empty(s.t, exchanges, "the provider got requests that no history accounts for")
 
 	for _, w := range s.workers {
 		r.workers[w.name] = w
 		if w.alive() {
-			r.atRest[w.name] = s.settle(w)
+			r.finalUsage[w.name] = s.settledUsage(w)
 		}
-		// Not the servers' logs: they are silent but for races within Temporal's own code.
+		// The servers' logs are skipped, because they contain only races within Temporal's own code.
 		r.texts["the log of "+w.name] = w.log()
 	}
-	for path, pages := range s.operator.read {
+	for path, pages := range s.operator.responses {
 		r.texts[path] = string(pages)
 	}
 	r.texts["the server's files"] = readStore(s.t, s.dir)
@@ -75,11 +75,11 @@ func (s *soak) record() *record {
 func (r *record) addWorkflow(s *soak, id string) []*call {
 	runs, err := fetchRuns(s.t.Context(), s.temporal, id)
 	require.NoError(s.t, err, id)
-	story, err := readStory(id, runs)
+	log, err := readWorkflowLog(id, runs)
 	require.NoError(s.t, err, id)
-	r.calls, r.endings[id], r.runs[id] = append(r.calls, story.calls...), story.ending, runs
+	r.calls, r.results[id], r.runs[id] = append(r.calls, log.calls...), log.result, runs
 	r.texts["the history of "+id] = encode(s.t, runs...)
-	return story.calls
+	return log.calls
 }
 
 func encode[M proto.Message](t require.TestingT, messages ...M) string {
@@ -103,24 +103,24 @@ func readStore(t require.TestingT, dir string) string {
 	return string(all)
 }
 
-// settle gives a worker some time to come to rest.
-func (s *soak) settle(w *process) vitals {
+// settledUsage returns a worker's resource usage once it is near its baseline, or after 20 s.
+func (s *soak) settledUsage(w *process) usage {
 	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(200 * time.Millisecond) {
-		now, err := w.vitals()
+		now, err := w.usage()
 		require.NoError(s.t, err, "%s has died", w.name)
-		if now.near(w.base) || time.Now().After(deadline) {
+		if now.near(w.baseline) || time.Now().After(deadline) {
 			return now
 		}
 	}
 }
 
-// tally counts what happened, for the summary and to tell a soak that proved nothing.
+// tally counts what happened, for the summary and for missingCoverage.
 func (r *record) tally() map[string]int {
 	n := map[string]int{"server restarts": len(r.outages)}
-	for id, ending := range r.endings {
+	for id, result := range r.results {
 		kind, _, _ := strings.Cut(id, "-")
 		n[kind+"s"]++
-		n[kind+"s ended as "+cmp.Or(ending, "nothing")]++
+		n[kind+"s ended as "+cmp.Or(result, "nothing")]++
 		n["continued runs"] += len(r.runs[id]) - 1
 	}
 	policies := map[int]bool{}
@@ -141,8 +141,8 @@ func (r *record) tally() map[string]int {
 			n["attempts in the "+string(a.Stage)+" stage"]++
 			n["attempts after failover"] += count(a.Target.Provider == "backup")
 		}
-		for _, p := range c.presses {
-			n["presses of "+string(p.action)] += count(c.id.turn == 0)
+		for _, p := range c.commands {
+			n["operator commands: "+string(p.action)] += count(c.id.turn == 0)
 		}
 	}
 	n["policies"] = len(policies)
@@ -165,23 +165,23 @@ func (r *record) summary() string {
 	for what, n := range r.tally() {
 		lines = append(lines, fmt.Sprintf("%s: %d", what, n))
 	}
-	for name, now := range r.atRest {
-		lines = append(lines, fmt.Sprintf("vitals of %s: from %+v to %+v", name, r.workers[name].base, now))
+	for name, now := range r.finalUsage {
+		lines = append(lines, fmt.Sprintf("usage of %s: from %+v to %+v", name, r.workers[name].baseline, now))
 	}
 	slices.Sort(lines)
 	var slowest time.Duration
-	for _, took := range r.moves() {
+	for _, took := range r.recoveries() {
 		slowest = max(slowest, took)
 	}
-	return strings.Join(append(lines, fmt.Sprint("slowest move after a kill: ", slowest.Round(time.Millisecond))), "\n")
+	return strings.Join(append(lines, fmt.Sprint("slowest recovery after a kill: ", slowest.Round(time.Millisecond))), "\n")
 }
 
-// untried lists what the soak was meant to do and did not.
-func (r *record) untried(size size) (missing []string) {
+// missingCoverage lists what the soak was meant to exercise and did not.
+func (r *record) missingCoverage(size size) (missing []string) {
 	least := map[string]int{
-		"calls": size.calls, "agents": size.agents, "continued runs": count(size.bulkyAgents > 0), "policies": 2,
+		"calls": size.calls, "agents": size.agents, "continued runs": count(size.largeAgents > 0), "policies": 2,
 		"requests in flight at a kill": size.rounds, "requests in flight at a stop": size.rounds, "server restarts": size.rounds,
-		"presses of retry": 1, "calls ended as completed": size.calls / 2,
+		"operator commands: retry": 1, "calls ended as completed": size.calls / 2,
 	}
 	for _, f := range failures(size.longWait) {
 		least["failures: "+f.kind] = 1

@@ -22,25 +22,25 @@ import (
 const (
 	roleEnv   = "SOAK_ROLE"
 	toolQueue = "tools"
-	// cacheBytes is less than a bulky agent's transcript, which then has to be paged.
+	// cacheBytes is smaller than a large agent's transcript, which then has to be paged.
 	cacheBytes = 1 << 20
 )
 
 // roles are what the test binary becomes in a child process. Each prints its
 // address once it is ready, and stops gracefully when its input closes.
-var roles = map[string]func() error{"server": beServer, "worker": beWorker}
+var roles = map[string]func() error{"server": runServer, "worker": runWorker}
 
-func beServer() error {
+func runServer() error {
 	port, _ := strconv.Atoi(os.Getenv("SOAK_PORT")) // none at the first start
 	server, err := embedded.Start(context.Background(), embedded.Options{File: os.Getenv("SOAK_STORE"), Port: port})
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	return attend(server.Addr())
+	return reportUsage(server.Addr())
 }
 
-func beWorker() error {
+func runWorker() error {
 	w, err := worker.Start(context.Background(), worker.Options{
 		Plugin:   llmretry.Options{ConfigFile: os.Getenv("SOAK_CONFIG"), CacheBytes: cacheBytes},
 		Temporal: client.Options{HostPort: os.Getenv("SOAK_SERVER"), Identity: os.Getenv("SOAK_NAME")},
@@ -57,15 +57,15 @@ func beWorker() error {
 	if err := tools.Start(); err != nil {
 		return err
 	}
-	return attend(w.ConsoleURL())
+	return reportUsage(w.ConsoleURL())
 }
 
 func fetch(_ context.Context, arguments struct{ Bytes int }) (string, error) {
 	return strings.Repeat("x", arguments.Bytes), nil
 }
 
-// attend answers each line of input with the process's vitals.
-func attend(address string) error {
+// reportUsage prints the address, and then the process's resource usage for each line of input.
+func reportUsage(address string) error {
 	out := json.NewEncoder(os.Stdout)
 	err := out.Encode(address)
 	for lines := bufio.NewScanner(os.Stdin); err == nil && lines.Scan(); {
@@ -74,15 +74,15 @@ func attend(address string) error {
 	return err
 }
 
-type vitals struct{ Goroutines, HeapBytes int }
+type usage struct{ Goroutines, HeapBytes int }
 
 // measure first empties the SDK's own cache, which keeps a workflow that ended
 // on another worker, with its goroutines, until 10,000 others push it out.
-func measure() vitals {
+func measure() usage {
 	sdk.PurgeStickyWorkflowCache()
 	runtime.GC()
-	runtime.GC() // the first only ages what sync.Pools hold
+	runtime.GC() // it takes two collections to empty a sync.Pool
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return vitals{Goroutines: runtime.NumGoroutine(), HeapBytes: int(stats.HeapAlloc)}
+	return usage{Goroutines: runtime.NumGoroutine(), HeapBytes: int(stats.HeapAlloc)}
 }

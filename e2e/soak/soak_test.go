@@ -1,13 +1,13 @@
-// Package soak runs calls and agent loops against a hostile provider, while
-// workers and the server are killed, and then checks llmretry's promises from
-// the provider's side and from history.
+// Package soak runs calls and agent loops against a failing provider, while
+// workers and the server are killed. It then checks llmretry's invariants against
+// the provider's records and the workflow histories.
 //
 //	go test ./e2e/soak                                 # the short form
 //	go test ./e2e/soak -v -timeout 30m -full -seed 7   # the full one
 //
-// The seed fixes the calls, the provider's moves and the order of the faults,
-// but not how they interleave. With -artifacts, the logs and the server's file
-// are kept.
+// The seed fixes the calls, the provider's responses and the order of the faults,
+// but not how they interleave. With -artifacts, the logs and the server's file are
+// kept.
 package soak
 
 import (
@@ -29,8 +29,9 @@ var (
 // size is how much a soak does. Calls keep coming until the last round of faults is over.
 type size struct {
 	calls, agents, turns int
-	// bulkyAgents of the agents get tool results that make them continue as new.
-	bulkyAgents int
+	// largeAgents is how many of the agents get tool results that make them continue
+	// as new.
+	largeAgents int
 	rounds      int
 	longWait    time.Duration
 	timeout     time.Duration
@@ -38,8 +39,9 @@ type size struct {
 
 var (
 	shortSoak = size{calls: 100, agents: 3, turns: 5, rounds: 1, longWait: 6 * time.Second, timeout: 8 * time.Minute}
-	// Its long wait is more than an activity sits out, so calls are deferred to timers.
-	fullSoak = size{calls: 2000, agents: 20, turns: 30, bulkyAgents: 3, rounds: 6, longWait: 40 * time.Second, timeout: 20 * time.Minute}
+	// Its long wait is too long to spend in an activity, so calls are deferred to
+	// workflow timers.
+	fullSoak = size{calls: 2000, agents: 20, turns: 30, largeAgents: 3, rounds: 6, longWait: 40 * time.Second, timeout: 20 * time.Minute}
 )
 
 func TestMain(m *testing.M) {
@@ -67,9 +69,9 @@ func TestSoak(t *testing.T) {
 	r := s.record()
 	t.Logf("seed %d\n%s", *seed, r.summary())
 
-	assert.Empty(t, r.untried(size), "the soak did not do what it is for")
-	for name, check := range promises {
-		faults := check(r)
-		assert.Empty(t, faults[:min(len(faults), 5)], "%s: broken %d times", name, len(faults))
+	assert.Empty(t, r.missingCoverage(size), "the soak did not exercise everything")
+	for name, check := range invariants {
+		violations := check(r)
+		assert.Empty(t, violations[:min(len(violations), 5)], "%s: broken %d times", name, len(violations))
 	}
 }

@@ -21,8 +21,8 @@ import (
 	"github.com/llmretry/llmretry/starter"
 )
 
-// A kill would have to be very lucky to show this in the soak: unless the log
-// is saved before the retry leaves, a crash refunds the attempt.
+// The attempt log must be saved before a retry is sent, or a crash would leave the attempt uncounted. A
+// kill in the soak is unlikely to hit that moment, so it has a test of its own.
 func TestTheLogIsSavedBeforeARetryHoweverSlowTheServer(t *testing.T) {
 	t.Parallel()
 	var saved atomic.Bool
@@ -39,7 +39,7 @@ func TestTheLogIsSavedBeforeARetryHoweverSlowTheServer(t *testing.T) {
 		if r.Number == 1 {
 			return llmtest.Fail(429, "Slow down").RetryAfter(time.Millisecond)
 		}
-		assert.True(t, saved.Load(), "the retry left first")
+		assert.True(t, saved.Load(), "the retry was sent before the log was saved")
 		return llmtest.Answer("ok")
 	})
 	defer provider.Close()

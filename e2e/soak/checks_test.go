@@ -19,9 +19,9 @@ import (
 
 func second(n int) time.Time { return time.Unix(1e9+int64(n), 0) }
 
-// soundRecord has one call: refused for 5 s, then answered by a worker that is
-// killed before it reports, then answered by one that is stopping.
-func soundRecord(t *testing.T) *record {
+// validRecord passes every check. Its one call is rate-limited for 5 s, then answered on a worker that is
+// killed before it reports, and then answered on a worker that is stopping.
+func validRecord(t *testing.T) *record {
 	file, err := os.Open("../../workflows/testdata/fallback.json")
 	require.NoError(t, err)
 	defer file.Close()
@@ -33,61 +33,61 @@ func soundRecord(t *testing.T) *record {
 			span: span{second(0), second(22)}, policy: policy.Default(),
 			attempts: []policy.Attempt{{RequestID: "refused", Code: classify.RateLimit}, {Code: classify.Timeout}, {RequestID: "kept"}},
 			exchanges: []*exchange{
-				{id: "refused", worker: "lasting", start: second(0), end: second(1), failure: &failure{code: classify.RateLimit, wait: 5 * time.Second}},
+				{id: "refused", worker: "surviving", start: second(0), end: second(1), failure: &failure{code: classify.RateLimit, wait: 5 * time.Second}},
 				{id: "lost", worker: "killed", start: second(6), end: second(7)},
 				{id: "kept", worker: "stopped", start: second(18), end: second(21)},
 			},
 		}},
-		endings: map[string]string{"call": "completed"},
-		runs:    map[string][]*history.History{"call": {run}},
-		workers: map[string]*process{"lasting": {}, "killed": {killed: second(8)}, "stopped": {stopping: second(19)}},
-		texts:   map[string]string{"log": "Incorrect API key provided: [redacted]"},
-		atRest:  map[string]vitals{"lasting": {}},
+		results:    map[string]string{"call": "completed"},
+		runs:       map[string][]*history.History{"call": {run}},
+		workers:    map[string]*process{"surviving": {}, "killed": {killed: second(8)}, "stopped": {stopping: second(19)}},
+		texts:      map[string]string{"log": "Incorrect API key provided: [redacted]"},
+		finalUsage: map[string]usage{"surviving": {}},
 	}
 }
 
 func TestEachCheckCanFail(t *testing.T) {
 	t.Parallel()
-	hurry := func(c *call) { c.exchanges[1].start = second(5) }
+	retryEarly := func(c *call) { c.exchanges[1].start = second(5) }
 	caught := map[string]bool{}
 	for _, tc := range []struct {
 		name   string
-		doctor func(r *record, c *call)
-		// breaks is the only promise that the change breaks, if any.
+		mutate func(r *record, c *call)
+		// breaks is the only invariant that the change violates, if any.
 		breaks string
 	}{
 		{"nothing", func(*record, *call) {}, ""},
-		{"a call left open", func(r *record, _ *call) { r.endings["call"] = "" }, "every call ends"},
+		{"a call left open", func(r *record, _ *call) { r.results["call"] = "" }, "every call ends"},
 		{"a request too many", func(_ *record, c *call) {
 			c.policy.Retry.MaxRetries, c.policy.Fallback.Enabled = 1, false
 		}, "a call stays within its budget"},
 		{"a target that the policy lacks", func(_ *record, c *call) { c.exchanges[2].target = "other" }, "a call stays within its budget"},
 		{"a missed deadline", func(_ *record, c *call) { c.policy.Timeouts.Call = policy.Duration(time.Second) }, "a call stays within its budget"},
-		{"an early retry", func(_ *record, c *call) { hurry(c) }, "a stated wait is kept"},
+		{"an early retry", func(_ *record, c *call) { retryEarly(c) }, "a stated wait is respected"},
 		{"an early retry that an operator asked for", func(_ *record, c *call) {
-			hurry(c)
-			c.presses = []press{{span{second(3), second(4)}, wire.RetryNow}}
+			retryEarly(c)
+			c.commands = []command{{span{second(3), second(4)}, wire.RetryNow}}
 		}, ""},
 		{"an early retry before the operator asked", func(_ *record, c *call) {
-			hurry(c)
-			c.presses = []press{{span{second(9), second(10)}, wire.RetryNow}}
-		}, "a stated wait is kept"},
+			retryEarly(c)
+			c.commands = []command{{span{second(9), second(10)}, wire.RetryNow}}
+		}, "a stated wait is respected"},
 		{"an early retry after a recorded refusal's worker died", func(r *record, c *call) {
-			hurry(c)
-			r.workers["lasting"].killed = second(2)
-		}, "a stated wait is kept"},
-		{"a wrong code", func(_ *record, c *call) { c.attempts[0].Code = classify.Server }, "a failure is taken for what it is"},
+			retryEarly(c)
+			r.workers["surviving"].killed = second(2)
+		}, "a stated wait is respected"},
+		{"a wrong code", func(_ *record, c *call) { c.attempts[0].Code = classify.Server }, "a failure is classified correctly"},
 		{"a permanent failure retried", func(_ *record, c *call) {
 			c.exchanges[0].failure.code, c.attempts[0].Code = classify.Auth, classify.Auth
-		}, "a failure is taken for what it is"},
-		{"a recorded answer bought again", func(_ *record, c *call) { c.attempts[1] = policy.Attempt{RequestID: "lost"} }, "an answer is bought once"},
-		{"an answer lost by a live worker", func(_ *record, c *call) { c.exchanges[1].worker = "lasting" }, "an answer is bought once"},
+		}, "a failure is classified correctly"},
+		{"a recorded answer requested again", func(_ *record, c *call) { c.attempts[1] = policy.Attempt{RequestID: "lost"} }, "an answer is paid for once"},
+		{"an answer lost by a live worker", func(_ *record, c *call) { c.exchanges[1].worker = "surviving" }, "an answer is paid for once"},
 		{"an answer lost in a short outage", func(r *record, c *call) {
-			c.exchanges[1].worker, r.outages = "lasting", []span{{second(6), second(8)}}
-		}, "an answer is bought once"},
+			c.exchanges[1].worker, r.outages = "surviving", []span{{second(6), second(8)}}
+		}, "an answer is paid for once"},
 		{"another body", func(_ *record, c *call) { c.exchanges[2].body[0]++ }, "a retry sends the same bytes"},
-		{"a slow takeover", func(_ *record, c *call) { c.exchanges[2].start = second(29) }, "a killed worker's calls move on"},
-		{"a stop that hangs up", func(_ *record, c *call) { c.exchanges[2].hungUp = true }, "a graceful stop lets requests finish"},
+		{"a slow takeover", func(_ *record, c *call) { c.exchanges[2].start = second(29) }, "a killed worker's calls recover"},
+		{"a stop that hangs up", func(_ *record, c *call) { c.exchanges[2].disconnected = true }, "a graceful stop lets requests finish"},
 		{"a stop that does not report", func(_ *record, c *call) { c.attempts = c.attempts[:2] }, "a graceful stop lets requests finish"},
 		{"another activity in history", func(r *record, _ *call) {
 			for _, event := range r.runs["call"][0].GetEvents() {
@@ -97,19 +97,19 @@ func TestEachCheckCanFail(t *testing.T) {
 			}
 		}, "every history replays"},
 		{"a key in base64", func(r *record, _ *call) { r.texts["log"] += keySpellings[2] }, "no key is written anywhere"},
-		{"goroutines left", func(r *record, _ *call) { r.atRest["lasting"] = vitals{Goroutines: 20} }, "memory and goroutines return to their base"},
-		{"memory left", func(r *record, _ *call) { r.atRest["lasting"] = vitals{HeapBytes: 6 << 20} }, "memory and goroutines return to their base"},
+		{"goroutines left", func(r *record, _ *call) { r.finalUsage["surviving"] = usage{Goroutines: 20} }, "memory and goroutines return to their baseline"},
+		{"memory left", func(r *record, _ *call) { r.finalUsage["surviving"] = usage{HeapBytes: 6 << 20} }, "memory and goroutines return to their baseline"},
 		{"a race", func(r *record, _ *call) { r.texts["log"] += "WARNING: DATA RACE" }, "no worker races or panics"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			r := soundRecord(t)
-			tc.doctor(r, r.calls[0])
-			for name, check := range promises {
-				faults := check(r)
-				assert.Equal(t, name == tc.breaks, len(faults) > 0, "%s: %v", name, faults)
+			r := validRecord(t)
+			tc.mutate(r, r.calls[0])
+			for name, check := range invariants {
+				violations := check(r)
+				assert.Equal(t, name == tc.breaks, len(violations) > 0, "%s: %v", name, violations)
 			}
 		})
 		caught[tc.breaks] = true
 	}
-	assert.Subset(t, slices.Collect(maps.Keys(caught)), slices.Collect(maps.Keys(promises)))
+	assert.Subset(t, slices.Collect(maps.Keys(caught)), slices.Collect(maps.Keys(invariants)))
 }
