@@ -64,6 +64,7 @@ func TestBackgroundResponseIsPolledToItsEnd(t *testing.T) {
 			steps(queued, llmtest.Step{Body: `{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"},"output":[]}`}),
 			"buy poll", "retry1:OUTPUT_LIMIT",
 		},
+		"it expires":            {steps(queued, llmtest.Step{Body: `{"status":"expired","output":[]}`}, queued, completed), "buy poll buy poll", "retry1:EMPTY_RESPONSE retry2:OK"},
 		"its polls are refused": {steps(queued, badKey), "buy poll poll poll poll poll cancel", "retry1:AUTH"},
 		"it cannot be polled":   {steps(queued, unknown), "buy poll poll poll poll poll", "retry1:NOT_FOUND"},
 	} {

@@ -23,7 +23,7 @@ func (r *reader) inBackground(response gjson.Result) bool {
 func isUnfinished(status string) bool { return status == "queued" || status == "in_progress" }
 
 func hasEnded(status string) bool {
-	return status == "completed" || status == "incomplete" || status == "failed" || kindOfFinish(status) == wasCanceled
+	return status == "completed" || status == "incomplete" || status == "failed" || status == "expired" || kindOfFinish(status) == wasCanceled
 }
 
 func pending(response gjson.Result) (Answer, *classify.Failure) {

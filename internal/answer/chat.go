@@ -53,7 +53,8 @@ func (s *chatStream) add(chunk gjson.Result) (delta Delta, last bool) {
 			s.root.field(key.Str).update(value, 0)
 		}
 	}
-	s.usage.observe(hasUsage, grew)
+	// A running count comes with every choice, even an empty one, so only a count on its own ends it.
+	s.usage.observe(hasUsage, grew || hasUsage && s.usage.seen && chunk.Get("choices.0").Exists())
 	return delta, false
 }
 

@@ -29,7 +29,7 @@ func kindOfFinish(reason string) finishKind {
 	case "content_filter", "sensitive", "safety", "refusal", "prohibited_content", "blocklist", "spii", "recitation",
 		"image_safety", "guardrail_intervened", "content_filtered":
 		return hitFilter
-	case "cancelled":
+	case "cancelled", "canceled":
 		return wasCanceled
 	}
 	return finishedNormally

@@ -2,10 +2,7 @@
 
 package config
 
-import (
-	"io/fs"
-	"os"
-)
+import "io/fs"
 
 // keepOwner has nothing to do where a new file inherits its directory's access.
-func keepOwner(*os.File, fs.FileInfo) {}
+func keepOwner(string, fs.FileInfo) {}

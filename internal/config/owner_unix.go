@@ -8,10 +8,10 @@ import (
 	"syscall"
 )
 
-// keepOwner gives file as much of old's ownership as this user may give.
-func keepOwner(file *os.File, old fs.FileInfo) {
+// keepOwner gives the file at path as much of old's ownership as this user may give.
+func keepOwner(path string, old fs.FileInfo) {
 	if stat, ok := old.Sys().(*syscall.Stat_t); ok {
-		_ = file.Chown(-1, int(stat.Gid))
-		_ = file.Chown(int(stat.Uid), -1)
+		_ = os.Lchown(path, -1, int(stat.Gid))
+		_ = os.Lchown(path, int(stat.Uid), -1)
 	}
 }

@@ -1,106 +1,81 @@
 package config
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/llmretry/llmretry/policy"
 )
 
-// setting is one key of a policy, by its path from the top of the file.
-type setting struct {
-	path  []string
-	value *yaml.Node
-}
-
 // rewrite returns text with the fewest keys set that make it say p. One key can
 // move another, as a mode does its codes, so it reads the text again after each.
 func (f File) rewrite(text []byte, p policy.Policy) ([]byte, error) {
 	f = File{Policy: f.Policy} // the rest is not the file's, and may not be comparable
-	original, err := f.over(text)
+	says, err := f.over(text)
 	if err != nil {
 		return nil, err
 	}
-	says, wanted := original, settingsOf(p)
-	for range 2 * len(wanted) {
-		next, found := firstDifference(settingsOf(says.Policy), wanted)
-		if !found {
-			original.Policy = says.Policy
-			if err != nil || !reflect.DeepEqual(says, original) {
-				break
-			}
+	const maxEdits = 100 // several for each key of a policy
+	for range maxEdits {
+		path, value := firstDifference(nodeOf(says.Policy), nodeOf(p))
+		if value == nil {
 			return text, nil
 		}
-		if text, err = splice(text, next); err != nil {
-			break
+		edited, err := setKey(string(text), path, value)
+		if text = []byte(edited); err == nil {
+			says, err = f.reread(text, says)
 		}
-		// It may be invalid until the last key is set, but it must stay readable.
-		if says, err = f.over(text); err != nil && !errors.As(err, new(policy.FieldErrors)) {
-			break
-		}
-	}
-	return nil, fmt.Errorf("%w: its layout or its anchors do not allow this change without changing something else", ErrBroken)
-}
-
-func firstDifference(have, want []setting) (setting, bool) {
-	for i := range want {
-		if !sameMeaning(have[i].value, want[i].value) {
-			return want[i], true
+		if err != nil {
+			return nil, fmt.Errorf("%w: cannot set %s: %w", ErrBroken, strings.Join(path, "."), err)
 		}
 	}
-	return setting{}, false
+	return nil, fmt.Errorf("%w: its layout or its anchors undo the change", ErrBroken)
 }
 
-func sameMeaning(a, b *yaml.Node) bool {
-	var x, y any
-	return a.Decode(&x) == nil && b.Decode(&y) == nil && reflect.DeepEqual(x, y)
+// reread parses edited text, which may differ from before only in its policy.
+// That policy may be invalid until its last key is set.
+func (f File) reread(text []byte, before File) (File, error) {
+	after, err := f.over(text)
+	if err != nil && !errors.As(err, new(policy.FieldErrors)) {
+		return File{}, fmt.Errorf("the layout or the anchors around it would break: %w", err)
+	}
+	if before.Policy = after.Policy; !reflect.DeepEqual(before, after) {
+		return File{}, errors.New("an anchor shares it with providers, pacing or rules")
+	}
+	return after, nil
 }
 
-// settingsOf lists every key of p, in the order of the documentation.
-func settingsOf(p policy.Policy) []setting {
+// firstDifference compares two policies, and returns a nil value if they are equal.
+func firstDifference(have, want *yaml.Node) (path []string, value *yaml.Node) {
+	if want.Kind != yaml.MappingNode {
+		if sameValue(have, want) {
+			return nil, nil
+		}
+		return nil, want
+	}
+	for i := 0; i < len(want.Content); i += 2 {
+		if path, value := firstDifference(have.Content[i+1], want.Content[i+1]); value != nil {
+			return slices.Insert(path, 0, want.Content[i].Value), value
+		}
+	}
+	return nil, nil
+}
+
+// unprintable is what JSON leaves as it is, and YAML reads only when escaped.
+var unprintable = regexp.MustCompile(`[\x7f-\x9f\x{feff}\x{fffe}\x{ffff}]`)
+
+// nodeOf returns p with every key, in the order of the documentation.
+func nodeOf(p policy.Policy) *yaml.Node {
 	encoded, _ := json.Marshal(p) // a policy that was read from YAML or validated marshals
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber()
-	return leaves(nil, nodeOf(decoder))
-}
-
-func leaves(path []string, node *yaml.Node) (settings []setting) {
-	if node.Kind != yaml.MappingNode {
-		return []setting{{path, node}}
-	}
-	for pair := range slices.Chunk(node.Content, 2) {
-		settings = append(settings, leaves(append(slices.Clip(path), pair[0].Value), pair[1])...)
-	}
-	return settings
-}
-
-// nodeOf reads the next JSON value as YAML, keeping the order of its keys.
-func nodeOf(decoder *json.Decoder) *yaml.Node {
-	token, _ := decoder.Token()
-	switch token {
-	case json.Delim('{'), json.Delim('['):
-		node := &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
-		if token == json.Delim('[') {
-			node.Kind = yaml.SequenceNode
-		}
-		for decoder.More() {
-			node.Content = append(node.Content, nodeOf(decoder))
-		}
-		_, _ = decoder.Token() // the closing bracket
-		return node
-	}
-	if text, ok := token.(string); ok {
-		return stringNode(text)
-	}
-	return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(token)}
-}
-
-func stringNode(text string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	encoded = unprintable.ReplaceAllFunc(encoded, func(r []byte) []byte { return fmt.Appendf(nil, `\u%04x`, []rune(string(r))[0]) })
+	var root yaml.Node
+	_ = yaml.Unmarshal(encoded, &root) // JSON is YAML
+	return root.Content[0]
 }

@@ -43,11 +43,11 @@ func (s *Source[P]) Save(p policy.Policy, version string) (string, error) {
 		return s.Current().Version(), err
 	}
 
-	draft, err := openDraft(s.Path)
+	file, err := lockFile(s.Path)
 	if err != nil {
 		return "", err
 	}
-	defer draft.discard()
+	defer file.unlock()
 	s.reload()
 	before := s.Current()
 	next, err := s.edit(before, p, version)
@@ -58,7 +58,7 @@ func (s *Source[P]) Save(p policy.Policy, version string) (string, error) {
 	defer s.writing.Unlock()
 	if !bytes.Equal(next.seen.text, before.seen.text) {
 		// An editor takes no lock, so look again at the last moment.
-		if err := draft.commit(next.seen.text, func() bool { return s.read().equal(before.seen) }); err != nil {
+		if err := file.replace(next.seen.text, func() bool { return s.read().equal(before.seen) }); err != nil {
 			return "", err
 		}
 	}

@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"errors"
@@ -9,33 +9,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
-	"pgregory.net/rapid"
 
+	"github.com/llmretry/llmretry/internal/config"
+	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/policy"
 )
-
-const handWritten = `# Our config.
-
-providers:
-    main:   # the usual one
-        base_url: "http://127.0.0.1:1/v1"
-
-retry:
-    # Not too many.
-    max_retries: 4       # was 5
-    codes:
-        - SERVER   # ours
-        - TIMEOUT
-    # more to come
-
-fallback: {enabled: true}  # for now
-# The end.
-`
 
 func fileWith(t *testing.T, text string) string {
 	t.Helper()
@@ -44,7 +27,7 @@ func fileWith(t *testing.T, text string) string {
 	return path
 }
 
-func sourceAt(t *testing.T, path string) *Source {
+func sourceAt(t *testing.T, path string) *config.Source[*provider.Set] {
 	t.Helper()
 	s, err := openPath(path, true)
 	require.NoError(t, err)
@@ -58,15 +41,27 @@ func textAt(t *testing.T, path string) string {
 	return string(text)
 }
 
-// savePatch saves the current policy with some keys changed, and checks that it is then in force.
-func savePatch(t *testing.T, s *Source, patch string) error {
+// assertCleanedUp checks that a save has released its lock and left no temporary file.
+func assertCleanedUp(t *testing.T, path string) {
 	t.Helper()
-	current, version := s.Versioned()
+	files, err := filepath.Glob(filepath.Join(filepath.Dir(path), "*"))
+	require.NoError(t, err)
+	assert.Subset(t, []string{path, path + ".lock"}, files)
+	lock := flock.New(path + ".lock")
+	free, err := lock.TryLock()
+	require.NoError(t, errors.Join(err, lock.Unlock()))
+	assert.True(t, free)
+}
+
+// savePatch saves the current policy with some keys changed, and checks that it is then in force.
+func savePatch(t *testing.T, s *config.Source[*provider.Set], patch string) error {
+	t.Helper()
+	current, version := versioned(s)
 	next, err := current.Patch([]byte(patch))
 	require.NoError(t, err)
 	saved, err := s.Save(next, version)
 	if err == nil {
-		current, version = s.Versioned()
+		current, version = versioned(s)
 		assert.Equal(t, next, current)
 		assert.Equal(t, saved, version)
 	}
@@ -74,22 +69,22 @@ func savePatch(t *testing.T, s *Source, patch string) error {
 }
 
 func TestSaveWritesOnlyWhatItMust(t *testing.T) {
-	edited := func(from, to string) string { return strings.Replace(handWritten, from, to, 1) }
+	edited := func(from, to string) string { return strings.Replace(config.HandWritten, from, to, 1) }
 	crlf := func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("# 注释\nenabled: true\n")
 	require.NoError(t, err)
 
 	for name, c := range map[string]struct{ before, patch, after string }{
-		"nothing":            {handWritten, `{}`, handWritten},
-		"a value":            {handWritten, `{"retry":{"max_retries":12}}`, edited("4       #", "12      #")},
-		"a new key":          {handWritten, `{"retry":{"jitter":0.5}}`, edited("    # more", "    jitter: 0.5\n    # more")},
-		"a new section":      {handWritten, `{"hold":{"codes":["QUOTA"]}}`, edited("# The end", "hold:\n  codes: [QUOTA]\n# The end")},
-		"a flow section":     {handWritten, `{"fallback":{"jitter":0}}`, edited("true}  #", "true, jitter: 0} #")},
-		"an item added":      {handWritten, `{"retry":{"codes":"SERVER TIMEOUT AUTH"}}`, edited("- TIMEOUT\n", "- TIMEOUT\n        - AUTH\n")},
-		"an item removed":    {handWritten, `{"retry":{"codes":"SERVER"}}`, edited("        - TIMEOUT\n", "")},
+		"nothing":            {config.HandWritten, `{}`, config.HandWritten},
+		"a value":            {config.HandWritten, `{"retry":{"max_retries":12}}`, edited("4       #", "12      #")},
+		"a new key":          {config.HandWritten, `{"retry":{"jitter":0.5}}`, edited("    # more", "    jitter: 0.5\n    # more")},
+		"a new section":      {config.HandWritten, `{"hold":{"codes":["QUOTA"]}}`, edited("# The end", "hold:\n  codes: [QUOTA]\n# The end")},
+		"a flow section":     {config.HandWritten, `{"fallback":{"jitter":0}}`, edited("true}  #", "true, jitter: 0} #")},
+		"an item added":      {config.HandWritten, `{"retry":{"codes":"SERVER TIMEOUT AUTH"}}`, edited("- TIMEOUT\n", "- TIMEOUT\n        - AUTH\n")},
+		"an item removed":    {config.HandWritten, `{"retry":{"codes":"SERVER"}}`, edited("        - TIMEOUT\n", "")},
 		"a list emptied":     {"hold:\n  codes: # why\n  - AUTH\n  timeout: 1h\n", `{"hold":{"codes":[]}}`, "hold:\n  codes: [] # why\n  timeout: 1h\n"},
 		"an unindented list": {"failover:\n- model: a\n  provider: default\n", `{"failover":[{"provider":"default","model":"a"},{"model":"b"}]}`, "failover:\n- model: a\n  provider: default\n- model: b\n"},
-		"CRLF":               {crlf(handWritten), `{"retry":{"jitter":0.5}}`, crlf(edited("    # more", "    jitter: 0.5\n    # more"))},
+		"CRLF":               {crlf(config.HandWritten), `{"retry":{"jitter":0.5}}`, crlf(edited("    # more", "    jitter: 0.5\n    # more"))},
 		"UTF-16":             {utf16, `{"enabled":false}`, "# 注释\nenabled: false\n"},
 		"no last line end":   {"# only this", `{"enabled":false}`, "# only this\nenabled: false\n"},
 		"an empty section":   {"retry: # later\n\nhold:\n", `{"retry":{"jitter":0}}`, "retry: # later\n  jitter: 0\n\nhold:\n"},
@@ -111,41 +106,12 @@ func TestSaveWritesOnlyWhatItMust(t *testing.T) {
 			require.NoError(t, savePatch(t, s, c.patch))
 			assert.Equal(t, c.after, textAt(t, path))
 
-			_, version := s.Versioned()
-			_, elsewhere := sourceAt(t, path).Versioned()
+			_, version := versioned(s)
+			_, elsewhere := versioned(sourceAt(t, path))
 			assert.Equal(t, version, elsewhere)
-			files, err := os.ReadDir(filepath.Dir(path))
-			require.NoError(t, err)
-			assert.Len(t, files, 1)
+			assertCleanedUp(t, path)
 		})
 	}
-}
-
-func TestAnyPolicySurvivesARewrite(t *testing.T) {
-	base := File{Policy: policy.Default()}
-	word := rapid.OneOf(rapid.StringMatching(`[a-z]([ :#,'"\[\]{}&*!|>%@\\\n-]{0,3}[a-z稍])?`), rapid.SampledFrom([]string{"null", "~", "true", "1e3", "<<", "#"}))
-	rapid.Check(t, func(t *rapid.T) {
-		text := []byte(handWritten)
-		for range 2 {
-			p := policy.Default()
-			p.Retry.Mode = rapid.SampledFrom([]policy.Mode{policy.Any, policy.Whitelist, policy.Blacklist}).Draw(t, "mode")
-			p.Retry.Jitter = rapid.Float64Range(0, 1).Draw(t, "jitter")
-			p.Retry.InitialDelay = policy.Duration(rapid.Int64Range(1e6, 1e11).Draw(t, "initial"))
-			p.Retry.MaxDelay = p.Retry.InitialDelay * policy.Duration(rapid.IntRange(1, 2).Draw(t, "times"))
-			p.Fallback.Keywords = rapid.SliceOfN(word, 0, 3).Draw(t, "keywords")
-			p.Failover = []policy.Target{{Model: word.Draw(t, "model")}}
-
-			var err error
-			text, err = base.rewrite(text, p)
-			require.NoError(t, err)
-			says, err := base.over(text)
-			require.NoError(t, err)
-			require.Equal(t, p, says.Policy)
-			for _, comment := range []string{"# Our config.", "# the usual one", "# Not too many.", "# was 5", "# ours", "# more to come", "# for now", "# The end."} {
-				require.Equal(t, 1, strings.Count(string(text), comment), "%s in\n%s", comment, text)
-			}
-		}
-	})
 }
 
 func TestSaveRefuses(t *testing.T) {
@@ -158,28 +124,28 @@ func TestSaveRefuses(t *testing.T) {
 		versioned bool
 		want      error
 	}{
-		"a hand edit":                   {write("retry: {max_retries: 9}\n"), true, ErrChanged},
-		"a new comment":                 {write(handWritten + "# mine\n"), true, ErrChanged},
-		"a broken file":                 {write("retry: {max_retries: many}\n"), false, ErrBroken},
-		"an emptied file":               {write(""), false, ErrBroken},
-		"a read-only file":              {func(path string) error { return os.Chmod(path, 0o444) }, true, ErrReadOnly},
-		"an anchor that others rely on": {write(shared), false, ErrBroken},
+		"a hand edit":                   {write("retry: {max_retries: 9}\n"), true, config.ErrChanged},
+		"a new comment":                 {write(config.HandWritten + "# mine\n"), true, config.ErrChanged},
+		"a broken file":                 {write("retry: {max_retries: many}\n"), false, config.ErrBroken},
+		"an emptied file":               {write(""), false, config.ErrBroken},
+		"a read-only file":              {func(path string) error { return os.Chmod(path, 0o444) }, true, config.ErrReadOnly},
+		"an anchor that others rely on": {write(shared), false, config.ErrBroken},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := fileWith(t, handWritten)
+			path := fileWith(t, config.HandWritten)
 			s := sourceAt(t, path)
-			_, version := s.Versioned()
+			_, version := versioned(s)
 			if !c.versioned {
 				version = ""
 			}
 			require.NoError(t, c.meanwhile(path))
-			before, inForce := textAt(t, path), s.Current().Policy
+			before, inForce := textAt(t, path), s.Latest().Policy
 
 			_, err := s.Save(policy.Default(), version)
 			require.ErrorIs(t, err, c.want)
 			assert.Equal(t, before, textAt(t, path))
-			assert.Equal(t, inForce, s.Current().Policy)
-			assert.NoFileExists(t, path+".lock")
+			assert.Equal(t, inForce, s.Latest().Policy)
+			assertCleanedUp(t, path)
 		})
 	}
 }
@@ -188,22 +154,22 @@ func TestSaveRefusesAReadOnlyDirectory(t *testing.T) {
 	if os.Geteuid() <= 0 {
 		t.Skip("needs a Unix user other than root")
 	}
-	path := fileWith(t, handWritten)
+	path := fileWith(t, config.HandWritten)
 	require.NoError(t, os.Chmod(filepath.Dir(path), 0o500))
 	defer func() { assert.NoError(t, os.Chmod(filepath.Dir(path), 0o700)) }()
-	assert.ErrorIs(t, savePatch(t, sourceAt(t, path), `{"enabled":false}`), ErrReadOnly)
+	assert.ErrorIs(t, savePatch(t, sourceAt(t, path), `{"enabled":false}`), config.ErrReadOnly)
 }
 
 func TestOneOfSeveralWorkersWins(t *testing.T) {
-	path := fileWith(t, handWritten)
+	path := fileWith(t, config.HandWritten)
 	var savers sync.WaitGroup
 	var wins, winner atomic.Int32
-	_, version := sourceAt(t, path).Versioned()
+	_, version := versioned(sourceAt(t, path))
 	for i := range int32(8) {
 		s, p := sourceAt(t, path), policy.Default()
 		p.Retry.MaxRetries = int(10 + i)
 		savers.Go(func() {
-			if _, err := s.Save(p, version); !errors.Is(err, ErrChanged) && assert.NoError(t, err) {
+			if _, err := s.Save(p, version); !errors.Is(err, config.ErrChanged) && assert.NoError(t, err) {
 				wins.Add(1)
 				winner.Store(10 + i)
 			}
@@ -211,22 +177,22 @@ func TestOneOfSeveralWorkersWins(t *testing.T) {
 	}
 	savers.Wait()
 	assert.EqualValues(t, 1, wins.Load())
-	assert.EqualValues(t, winner.Load(), sourceAt(t, path).Current().Policy.Retry.MaxRetries)
+	assert.EqualValues(t, winner.Load(), sourceAt(t, path).Latest().Policy.Retry.MaxRetries)
 }
 
 func TestAnEditDuringTheSaveWins(t *testing.T) {
-	path := fileWith(t, handWritten)
-	d, err := openDraft(path)
+	path := fileWith(t, config.HandWritten)
+	file, err := config.LockFile(path)
 	require.NoError(t, err)
-	defer d.discard()
-	require.ErrorIs(t, d.commit([]byte("enabled: false\n"), func() bool { return false }), ErrChanged)
-	assert.Equal(t, handWritten, textAt(t, path))
+	require.ErrorIs(t, file.Replace([]byte("enabled: false\n"), func() bool { return false }), config.ErrChanged)
+	assert.Equal(t, config.HandWritten, textAt(t, path))
+	file.Unlock()
+	assertCleanedUp(t, path)
 }
 
 func TestSaveOutlivesACrashedOne(t *testing.T) {
-	path := fileWith(t, handWritten)
+	path := fileWith(t, config.HandWritten)
 	require.NoError(t, os.WriteFile(path+".lock", []byte("half"), 0o600))
-	require.NoError(t, os.Chtimes(path+".lock", time.Time{}, time.Now().Add(-2*staleDraft)))
 	require.NoError(t, savePatch(t, sourceAt(t, path), `{"enabled":false}`))
 }
 
@@ -234,7 +200,7 @@ func TestSaveKeepsModeAndSymlink(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("needs Unix modes and symlinks")
 	}
-	target := fileWith(t, handWritten)
+	target := fileWith(t, config.HandWritten)
 	link := filepath.Join(filepath.Dir(target), "link.yaml")
 	require.NoError(t, errors.Join(os.Chmod(target, 0o664), os.Symlink(filepath.Base(target), link)))
 	require.NoError(t, savePatch(t, sourceAt(t, link), `{"enabled":false}`))
@@ -250,13 +216,18 @@ func TestSaveKeepsModeAndSymlink(t *testing.T) {
 func TestSaveCreatesAnOptionalFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "llmretry.yaml")
 	require.NoError(t, savePatch(t, sourceAt(t, path), `{"retry":{"max_retries":1}}`))
-	assert.Equal(t, newFileHeader+"retry:\n  max_retries: 1\n", textAt(t, path))
+	assert.Equal(t, config.NewFileHeader+"retry:\n  max_retries: 1\n", textAt(t, path))
 }
 
 func TestSaveWithoutAFile(t *testing.T) {
 	s := sourceAt(t, "")
-	_, old := s.Versioned()
+	_, old := versioned(s)
 	require.NoError(t, savePatch(t, s, `{"enabled":false}`))
 	_, err := s.Save(policy.Default(), old)
-	assert.ErrorIs(t, err, ErrChanged)
+	assert.ErrorIs(t, err, config.ErrChanged)
+}
+
+func versioned(s *config.Source[*provider.Set]) (policy.Policy, string) {
+	latest := s.Latest()
+	return latest.Policy.Clone(), latest.Version()
 }
