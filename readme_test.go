@@ -31,6 +31,18 @@ func TestReadmeExampleIsTheQuickstart(t *testing.T) {
 	require.Contains(t, string(source), strings.TrimSpace(blocks(t, "README.md", "go")[0]))
 }
 
+func TestGuideCodeIsTheExampleAgent(t *testing.T) {
+	files, err := filepath.Glob("examples/agent/*.go")
+	require.NoError(t, err)
+	var sources []string
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		require.NoError(t, err)
+		sources = append(sources, string(source))
+	}
+	require.ElementsMatch(t, sources, blocks(t, "docs/guide.md", "go"), "the guide must show each file whole")
+}
+
 func TestDocumentedConfigsLoad(t *testing.T) {
 	for i, block := range blocks(t, "docs/configuration.md", "yaml") {
 		path := filepath.Join(t.TempDir(), "llmretry.yaml")

@@ -3,47 +3,54 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
-	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/worker"
 
-	"github.com/llmretry/llmretry/examples/agent"
 	"github.com/llmretry/llmretry/llmtest"
 )
 
-func TestExampleCommands(t *testing.T) {
-	t.Parallel()
-	for name, args := range map[string][]string{
-		"quickstart": {"run", "../examples/quickstart"},
-		"ask":        {"run", "../examples/agent/ask", "-folder", "../examples", "What is here?"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			provider := llmtest.NewProvider(overloaded, llmtest.Answer("the answer"))
-			defer provider.Close()
-			command := exec.CommandContext(t.Context(), "go", args...)
-			command.Env = append(os.Environ(), "TEMPORAL_ADDRESS="+serverAddr, "TEMPORAL_NAMESPACE=default", "TEMPORAL_API_KEY=",
-				"TEMPORAL_PROFILE=", "TEMPORAL_CONFIG_FILE="+os.DevNull, "OPENAI_BASE_URL="+provider.URL, "OPENAI_API_KEY=")
-			output, err := command.CombinedOutput()
-			require.NoError(t, err, "%s", output)
-			assert.Contains(t, string(output), "the answer\n")
-		})
-	}
+// runExample runs a command in dir, against the tests' server and this provider.
+func runExample(t *testing.T, provider *llmtest.Provider, dir, program string, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Dir = dir
+	command.Env = append(command.Environ(), "TEMPORAL_ADDRESS="+serverAddr, "TEMPORAL_NAMESPACE=default", "TEMPORAL_API_KEY=",
+		"TEMPORAL_PROFILE=", "TEMPORAL_CONFIG_FILE="+os.DevNull, "OPENAI_BASE_URL="+provider.URL, "OPENAI_API_KEY=")
+	output, err := command.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return string(output)
 }
 
+func TestExampleQuickstart(t *testing.T) {
+	t.Parallel()
+	provider := llmtest.NewProvider(overloaded, llmtest.Answer("the answer"))
+	defer provider.Close()
+	assert.Contains(t, runExample(t, provider, "../examples/quickstart", "go", "run", "."), "the answer\n")
+}
+
+// TestExampleAgent takes the steps of docs/guide.md. They share a task queue, so they run in turn.
 func TestExampleAgent(t *testing.T) {
-	r := newRig(t, llmtest.NewProvider(
-		llmtest.CallTool("ListFiles", `{"path":"."}`), overloaded, llmtest.CallTool("ReadFile", `{"path":"menu.txt"}`), llmtest.Answer("Soup."),
-	), setup{register: func(w worker.Worker) {
-		w.RegisterWorkflow(agent.Answer)
-		w.RegisterActivity(&agent.Tools{Folder: fstest.MapFS{"menu.txt": {Data: []byte("Monday: soup")}}})
-	}})
-	var answer string
-	require.NoError(t, r.execute(agent.Answer, agent.Question{Model: "m", Text: "What is for lunch?"}).Get(r.ctx, &answer))
-	assert.Equal(t, "Soup.", answer)
-	assert.Contains(t, string(r.provider.Requests()[3].Body), `[\"menu.txt\"]`)
-	r.replays("../../examples/agent/testdata/lunch", agent.Answer)
+	t.Parallel()
+	const source, question = "../examples/agent", "What is for lunch?"
+	provider := llmtest.NewProvider(
+		llmtest.CallTool("ListFiles", `{"path":"."}`), overloaded, llmtest.CallTool("ReadFile", `{"path":"menu.txt"}`), llmtest.Answer("It is soup."),
+	)
+	defer provider.Close()
+	dir := t.TempDir()
+
+	output := runExample(t, provider, source, "go", "run", ".", "-scripted", "-record", filepath.Join(dir, "testdata", "lunch.json"), question)
+	assert.Contains(t, output, "code=RATE_LIMIT")
+	assert.Contains(t, output, "Soup.\n")
+	require.Empty(t, provider.Requests(), "-scripted must not use the environment's provider")
+
+	require.Contains(t, runExample(t, provider, source, "go", "run", ".", question), "It is soup.\n")
+	assert.Contains(t, string(provider.Requests()[3].Body), `[\"menu.txt\"]`)
+	assert.Contains(t, string(provider.Requests()[3].Body), "Lunch today is soup.")
+
+	tests := filepath.Join(dir, "agent.test.exe")
+	runExample(t, provider, source, "go", "test", "-c", "-o", tests)
+	assert.Contains(t, runExample(t, provider, dir, tests, "-test.v"), "--- PASS: TestReplay")
 }
