@@ -3,11 +3,14 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"go.temporal.io/api/serviceerror"
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/gate"
@@ -18,8 +21,8 @@ import (
 const (
 	pageSize  = 50
 	maxCauses = 8
-	// firstLook is long enough for a small namespace to be complete in its first answer.
-	firstLook = 300 * time.Millisecond
+	// firstReadWait is long enough for a small namespace to be complete in its first answer.
+	firstReadWait = 300 * time.Millisecond
 )
 
 // filter adds a search to the starter's.
@@ -29,8 +32,8 @@ type filter struct {
 	Search string `json:"search,omitempty"`
 }
 
-func (f filter) matches(call *starter.Call) bool {
-	if !f.Matches(*call) {
+func (f filter) matches(call starter.Call) bool {
+	if !f.Matches(call) {
 		return false
 	}
 	search := strings.ToLower(strings.TrimSpace(f.Search))
@@ -60,10 +63,11 @@ type callsPage struct {
 	Matching map[starter.State]int `json:"matching"`
 	Offset   int                   `json:"offset"`
 	PageSize int                   `json:"page_size"`
-	Calls    []*starter.Call       `json:"calls"`
+	Calls    []starter.Call        `json:"calls"`
 }
 
-// cause is the calls that have one code from one target or, with no code, that queue at its gate.
+// cause groups the calls that failed with one code on one target. With no code, it
+// groups those that are queued at the target's gate.
 type cause struct {
 	Code   classify.Code `json:"code"`
 	Target policy.Target `json:"target"`
@@ -86,24 +90,24 @@ func (c *console) calls(_ http.ResponseWriter, r *http.Request) (any, error) {
 		Code: classify.Code(query.Get("code")), Provider: query.Get("provider"), Model: query.Get("model"),
 	}}
 
-	v := c.board.look(r.Context(), firstLook)
+	snapshot := c.cache.read(r.Context(), firstReadWait)
 	page := callsPage{
-		Now: time.Now(), Progress: v.progress, Error: c.redacted(v.err), Gates: c.host.Gates(),
-		States: countStates(v.calls), Causes: causesOf(v.calls), PageSize: pageSize,
+		Now: time.Now(), Progress: snapshot.progress, Error: c.redacted(snapshot.err), Gates: c.host.Gates(),
+		States: countStates(snapshot.calls), Causes: causesOf(snapshot.calls), PageSize: pageSize,
 	}
-	matching := slices.DeleteFunc(v.calls, func(call *starter.Call) bool { return !wanted.matches(call) })
-	if page.Offset = offset; offset >= len(matching) { // the list has shrunk
+	matching := slices.DeleteFunc(snapshot.calls, func(call starter.Call) bool { return !wanted.matches(call) })
+	if page.Offset = offset; offset >= len(matching) { // The list has shrunk.
 		page.Offset = max(0, len(matching)-1) / pageSize * pageSize
 	}
 	page.Matching = countStates(matching)
-	page.Calls = append([]*starter.Call{}, matching[page.Offset:min(page.Offset+pageSize, len(matching))]...)
-	if v.progress.Complete { // until then the page changes with every answer, and finding the rest matters more
-		c.board.show(page.Calls)
+	page.Calls = append([]starter.Call{}, matching[page.Offset:min(page.Offset+pageSize, len(matching))]...)
+	if snapshot.progress.Complete { // Until then, finding the other calls matters more than refreshing these.
+		c.cache.markShown(page.Calls)
 	}
 	return page, nil
 }
 
-func countStates(calls []*starter.Call) map[starter.State]int {
+func countStates(calls []starter.Call) map[starter.State]int {
 	counts := map[starter.State]int{}
 	for _, call := range calls {
 		counts[call.State]++
@@ -111,14 +115,14 @@ func countStates(calls []*starter.Call) map[starter.State]int {
 	return counts
 }
 
-// causesOf returns the commonest causes, with those that hold calls first.
-func causesOf(calls []*starter.Call) []*cause {
+// causesOf returns the commonest causes, starting with those that have held calls.
+func causesOf(calls []starter.Call) []*cause {
 	type key struct {
 		classify.Code
 		policy.Target
 	}
 	now, causes, byKey := time.Now(), []*cause{}, map[key]*cause{}
-	count := func(call *starter.Call, code classify.Code, message string) {
+	count := func(call starter.Call, code classify.Code, message string) {
 		k := key{code, call.Target}
 		if byKey[k] == nil {
 			byKey[k] = &cause{Code: code, Target: call.Target, Message: message}
@@ -138,7 +142,7 @@ func causesOf(calls []*starter.Call) []*cause {
 	return causes[:min(len(causes), maxCauses)]
 }
 
-func (c *cause) add(call *starter.Call, now time.Time) {
+func (c *cause) add(call starter.Call, now time.Time) {
 	c.Calls++
 	switch {
 	case call.State == starter.Held:
@@ -148,7 +152,7 @@ func (c *cause) add(call *starter.Call, now time.Time) {
 	}
 }
 
-// attempts answers with one call's whole log, which takes a query to its workflow.
+// attempts answers with one call's whole log, of which the cache has only the end.
 func (c *console) attempts(_ http.ResponseWriter, r *http.Request) (any, error) {
 	id := r.URL.Query().Get("workflow_id")
 	number, err := strconv.Atoi(r.URL.Query().Get("call"))
@@ -158,8 +162,8 @@ func (c *console) attempts(_ http.ResponseWriter, r *http.Request) (any, error) 
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	calls, err := c.starter.Inspect(ctx, id)
-	if err != nil && !isOver(err) {
-		return nil, refuse(http.StatusBadGateway, "temporal", "%v", err)
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); err != nil && !gone {
+		return nil, refuse(http.StatusBadGateway, "temporal", "%snapshot", err)
 	}
 	for _, call := range calls {
 		if call.Number == number {

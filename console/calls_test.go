@@ -16,17 +16,17 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// onFakeTime also fails if the sweep has not ended a minute after the last look.
-func onFakeTime(t *testing.T, test func(*testing.T, *site)) {
+// onFakeTime also fails if the poller has not stopped a minute after the last read.
+func onFakeTime(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		test(t, newSite(t, "", console.Options{}))
+		test(t, newFixture(t, "", console.Options{}))
 		time.Sleep(time.Minute)
 	})
 }
 
 // watch polls as the page does, and returns the last answer.
-func (s *site) watch(seconds int, query string) (last reply) {
+func (s *fixture) watch(seconds int, query string) (last reply) {
 	for range seconds {
 		time.Sleep(time.Second)
 		last = s.do("GET /api/calls"+query, "")
@@ -35,7 +35,7 @@ func (s *site) watch(seconds int, query string) (last reply) {
 }
 
 func TestCallsAreFilteredAndPaged(t *testing.T) {
-	onFakeTime(t, func(t *testing.T, s *site) {
+	onFakeTime(t, func(t *testing.T, s *fixture) {
 		for i := range 120 {
 			s.set(fmt.Sprintf("waiting-%03d", i), wire.Waiting, classify.RateLimit)
 		}
@@ -51,20 +51,20 @@ func TestCallsAreFilteredAndPaged(t *testing.T) {
 
 		for query, want := range map[string]string{
 			"offset=100": `[100,22]`, "offset=900": `[100,22]`, "state=held": `[0,1]`, "code=QUOTA&model=m": `[0,1]`,
-			"provider=other": `[0,0]`, "search=TROUBLE+in+waiting-11": `[0,10]`,
+			"provider=other": `[0,0]`, "search=FAILURE+in+waiting-11": `[0,10]`,
 		} {
 			assert.Equal(t, want, s.do("GET /api/calls?"+query, "").json("[offset,calls.#]"), query)
 		}
 		assert.Equal(t, http.StatusBadRequest, s.do("GET /api/calls?offset=-1", "").Code)
-		assert.Equal(t, "Trouble in z-held", s.do("GET /api/attempts?workflow_id=z-held&call=1", "").json("0.message"))
+		assert.Equal(t, "Failure in z-held", s.do("GET /api/attempts?workflow_id=z-held&call=1", "").json("0.message"))
 		assert.Equal(t, "ended", s.do("GET /api/attempts?workflow_id=gone&call=1", "").json("kind"))
 	})
 }
 
-func TestSweepOfALargeNamespace(t *testing.T) {
+func TestPollingALargeNamespace(t *testing.T) {
 	for name, state := range map[string]wire.State{"mostly idle": "", "mostly waiting": wire.Waiting} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(t *testing.T, s *site) {
+			onFakeTime(t, func(t *testing.T, s *fixture) {
 				for i := range 2000 {
 					s.set(fmt.Sprint("w", i), state, classify.Server)
 				}
@@ -95,8 +95,8 @@ func TestSweepOfALargeNamespace(t *testing.T) {
 	}
 }
 
-func TestAnOutageOfTemporalIsNotCalm(t *testing.T) {
-	onFakeTime(t, func(t *testing.T, s *site) {
+func TestAnOutageOfTemporalIsReported(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, s *fixture) {
 		s.set("a", wire.Held, classify.Quota)
 		s.with(func() { s.down = errors.New("connection refused") })
 		assert.Equal(t, `["connection refused",false]`, s.watch(1, "").json("[error,progress.complete]"))
@@ -114,8 +114,8 @@ func TestSteer(t *testing.T) {
 	resume := wire.Steer{Action: wire.Resume, Call: 1, Target: policy.Target{Model: "b"}}
 	type signals = map[string]wire.Steer
 	for name, c := range map[string]struct {
-		order, tally string
-		want         signals
+		request, counts string
+		want            signals
 	}{
 		"one":                {`{"action":"retry","call":{"workflow_id":"limited","call":1}}`, "[1,0]", signals{"limited": retry}},
 		"one that has ended": {`{"action":"retry","call":{"workflow_id":"gone","call":1}}`, "[0,1]", signals{}},
@@ -127,15 +127,15 @@ func TestSteer(t *testing.T) {
 		"an unknown action":  {`{"action":"delete","filter":{}}`, "[]", signals{}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(t *testing.T, s *site) {
+			onFakeTime(t, func(t *testing.T, s *fixture) {
 				s.set("limited", wire.Waiting, classify.RateLimit)
 				s.set("recovered", wire.Waiting, classify.RateLimit)
 				s.set("busy", wire.Queued, classify.Server)
 				s.set("held", wire.Held, classify.Quota)
 				s.watch(1, "")
-				s.set("recovered", "", "") // after the board saw it
+				s.set("recovered", "", "") // The cache still has it as waiting.
 
-				assert.Equal(t, c.tally, s.do("POST /api/steer", c.order).json("[done,skipped]"))
+				assert.Equal(t, c.counts, s.do("POST /api/steer", c.request).json("[done,skipped]"))
 				assert.Equal(t, c.want, s.signals)
 			})
 		})

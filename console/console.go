@@ -56,7 +56,7 @@ type console struct {
 	Options
 	host    *host.Host
 	starter *starter.Client
-	board   *board
+	cache   *callCache
 	api     *http.ServeMux
 }
 
@@ -74,7 +74,7 @@ func New(options Options) http.Handler {
 		starter: starter.New(options.Client, starter.Options{Namespace: options.Namespace, DataConverter: options.DataConverter}),
 		api:     http.NewServeMux(),
 	}
-	c.board = newBoard(c.starter)
+	c.cache = &callCache{temporal: options.Client, starter: c.starter, workflows: map[string]*cachedWorkflow{}}
 
 	c.api.Handle("GET /api/about", endpoint(c.about))
 	c.api.Handle("GET /api/policy", endpoint(c.getPolicy))

@@ -53,7 +53,7 @@ func (f *temporal) set(id string, state wire.State, code classify.Code) {
 	if state != "" {
 		progress, _ := converter.GetDefaultDataConverter().ToPayload(wire.Progress{
 			Call: 1, RunID: "run", State: state, Target: policy.Target{Provider: "p", Model: "m"}, Until: time.Now().Add(time.Hour),
-			Attempts: []policy.Attempt{{Code: code, Message: "Trouble in " + id}},
+			Attempts: []policy.Attempt{{Code: code, Message: "Failure in " + id}},
 		})
 		info.Memo = &common.Memo{Fields: map[string]*common.Payload{wire.MemoKey(1): progress}}
 	}
@@ -90,22 +90,30 @@ func (f *temporal) QueryWorkflow(context.Context, string, string, string, ...any
 	return nil, context.DeadlineExceeded
 }
 
+func (f *temporal) GetWorkflowHistory(context.Context, string, string, bool, enums.HistoryEventFilterType) client.HistoryEventIterator {
+	return noEvents{}
+}
+
+type noEvents struct{ client.HistoryEventIterator }
+
+func (noEvents) HasNext() bool { return false }
+
 func (f *temporal) SignalWorkflow(_ context.Context, id, _, _ string, steer any) error {
 	f.with(func() { f.signals[id] = steer.(wire.Steer) })
 	return nil
 }
 
-// site is a console on a config file and a fake namespace.
-type site struct {
+// fixture is a console on a config file and a fake namespace.
+type fixture struct {
 	http.Handler
 	*temporal
 	plugin *llmretry.Plugin
 	file   string
 }
 
-func newSite(t *testing.T, config string, options console.Options) *site {
+func newFixture(t *testing.T, config string, options console.Options) *fixture {
 	t.Helper()
-	s := &site{
+	s := &fixture{
 		temporal: &temporal{open: map[string]*workflow.WorkflowExecutionInfo{}, signals: map[string]wire.Steer{}},
 		file:     filepath.Join(t.TempDir(), "llmretry.yaml"),
 	}
@@ -119,12 +127,12 @@ func newSite(t *testing.T, config string, options console.Options) *site {
 	return s
 }
 
-func (s *site) write(t *testing.T, config string) {
+func (s *fixture) write(t *testing.T, config string) {
 	t.Helper()
 	require.NoError(t, os.WriteFile(s.file, []byte(config), 0o600))
 }
 
-func (s *site) read(t *testing.T) string {
+func (s *fixture) read(t *testing.T) string {
 	t.Helper()
 	text, err := os.ReadFile(s.file)
 	require.NoError(t, err)
@@ -136,7 +144,7 @@ type reply struct{ *httptest.ResponseRecorder }
 func (r reply) json(path string) string { return gjson.Get(r.Body.String(), path).String() }
 
 // do sends what curl on this machine would. Headers are "Name: value"; "Host" and "Peer" set the request's own.
-func (s *site) do(request, body string, headers ...string) reply {
+func (s *fixture) do(request, body string, headers ...string) reply {
 	method, path, _ := strings.Cut(request, " ")
 	r := httptest.NewRequest(method, fmt.Sprint("http://127.0.0.1:8080", path), strings.NewReader(body))
 	r.RemoteAddr = "127.0.0.1:50000"

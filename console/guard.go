@@ -23,7 +23,7 @@ func setSafeHeaders(h http.Header) {
 	h.Set("Cache-Control", "no-store")
 }
 
-// admit returns why a request is refused, or nil. The page itself holds no
+// admit returns why a request is refused, or nil. The page itself contains no
 // data, so a link from elsewhere may open it, and it is what asks for the token.
 func (c *console) admit(r *http.Request, isAPI bool) error {
 	switch {
@@ -66,7 +66,7 @@ func fromLoopback(r *http.Request) bool {
 	return err == nil && peer.Addr().IsLoopback()
 }
 
-// crossSite judges a read like a write, since reading the calls sets off a sweep.
+// crossSite judges a read like a write, since reading the calls starts the poller.
 func crossSite(r *http.Request) bool {
 	asWrite := *r
 	asWrite.Method = http.MethodPost

@@ -42,7 +42,7 @@ func TestGuard(t *testing.T) {
 		"no token for the page":       {withToken, "GET /", []string{remote}, 200},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, "enabled: false\n", c.options)
+			s := newFixture(t, "enabled: false\n", c.options)
 			got := s.do(c.request, "{}", c.headers...)
 			assert.Equal(t, c.want, got.Code, got.Body)
 			assert.Contains(t, got.Header().Get("Content-Security-Policy"), "default-src 'none'")
@@ -60,7 +60,7 @@ func TestMounting(t *testing.T) {
 		"stripped with its slash": func(h http.Handler) http.Handler { return http.StripPrefix("/api/llm/", h) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, "", console.Options{})
+			s := newFixture(t, "", console.Options{})
 			s.Handler = mount(s.Handler)
 			assert.Contains(t, s.do("GET /api/llm/", "").Body.String(), "<title>llmretry")
 			assert.Contains(t, s.do("GET /api/llm/app.js", "").Header().Get("Content-Type"), "javascript")
@@ -74,7 +74,7 @@ func TestMounting(t *testing.T) {
 func TestNoAnswerHasAKey(t *testing.T) {
 	const key = "correct-horse-battery-staple"
 	t.Setenv("CONSOLE_TEST_KEY", key)
-	s := newSite(t, "providers:\n  p: {base_url: 'http://127.0.0.1:1/v1', api_key_env: CONSOLE_TEST_KEY}\n", console.Options{})
+	s := newFixture(t, "providers:\n  p: {base_url: 'http://127.0.0.1:1/v1', api_key_env: CONSOLE_TEST_KEY}\n", console.Options{})
 	s.write(t, "retry: {mode: "+key+"}\n")
 
 	for request, body := range map[string]string{"GET /api/about": "", "PUT /api/policy": "{}", "POST /api/try": `{"text":"bad key ` + key + `"}`} {

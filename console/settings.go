@@ -99,20 +99,20 @@ func (c *console) readPolicy(w http.ResponseWriter, r *http.Request) (policy.Pol
 // parsePolicy reads a whole policy: the keys that it leaves out take their defaults.
 func (c *console) parsePolicy(object json.RawMessage) (policy.Policy, error) {
 	p, err := policy.Default().Patch(object)
-	var faults, unknownProviders policy.FieldErrors
-	if err != nil && !errors.As(err, &faults) {
+	var fieldErrors, unknownProviders policy.FieldErrors
+	if err != nil && !errors.As(err, &fieldErrors) {
 		return p, badRequest("%v", err)
 	}
 	if errors.As(c.host.Config.Latest().Providers.CheckFailover(p), &unknownProviders) {
-		faults = append(faults, unknownProviders...)
+		fieldErrors = append(fieldErrors, unknownProviders...)
 	}
-	for i, fault := range faults {
-		if config.IsWorkerKey(fault.Field) {
-			faults[i].Message = "is not part of the policy, and can be changed only in the config file"
+	for i, fieldError := range fieldErrors {
+		if config.IsWorkerKey(fieldError.Field) {
+			fieldErrors[i].Message = "is not part of the policy, and can be changed only in the config file"
 		}
 	}
-	if len(faults) > 0 {
-		return p, faults
+	if len(fieldErrors) > 0 {
+		return p, fieldErrors
 	}
 	return p, nil
 }

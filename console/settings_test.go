@@ -15,7 +15,7 @@ import (
 const tuned = "# Ours.\nretry:\n  max_retries: 9\n  jitter: 0.3\n"
 
 func TestPutReplacesThePolicy(t *testing.T) {
-	s := newSite(t, tuned, console.Options{})
+	s := newFixture(t, tuned, console.Options{})
 	before := s.do("GET /api/policy", "")
 	etag := before.Header().Get("ETag")
 	assert.Equal(t, "9", before.json("retry.max_retries"))
@@ -54,7 +54,7 @@ func TestPutRefuses(t *testing.T) {
 		"a huge body":      {`{"enabled":true` + strings.Repeat(" ", 1<<20) + "}", 413, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, tuned, console.Options{})
+			s := newFixture(t, tuned, console.Options{})
 			got := s.do("PUT /api/policy", c.body)
 			assert.Equal(t, c.status, got.Code, got.Body)
 			assert.NotEmpty(t, got.json("error"))
@@ -67,7 +67,7 @@ func TestPutRefuses(t *testing.T) {
 }
 
 func TestPutSaysWhatIsWrongWithTheFile(t *testing.T) {
-	s := newSite(t, tuned, console.Options{})
+	s := newFixture(t, tuned, console.Options{})
 	s.write(t, "retry: {jitter: 7}\n")
 	got := s.do("PUT /api/policy", "{}")
 	assert.Equal(t, []any{http.StatusConflict, "broken", ""}, []any{got.Code, got.json("kind"), got.json("fields")})
@@ -81,7 +81,7 @@ func TestPutSaysWhatIsWrongWithTheFile(t *testing.T) {
 }
 
 func TestSchedule(t *testing.T) {
-	s := newSite(t, "", console.Options{})
+	s := newFixture(t, "", console.Options{})
 	got := s.do("POST /api/schedule", `{"retry":{"codes":[]},"fallback":{"stock_keywords":[]}}`)
 	assert.Equal(t, "[500,1000,2000,4000,8000,2000,4000,8000]", got.json("#.wait_ms"))
 	assert.Equal(t, "[450,550]", got.json("0.[least_ms,most_ms]"))

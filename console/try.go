@@ -2,13 +2,11 @@ package console
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"strings"
 
 	"github.com/llmretry/llmretry/classify"
-	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/explain"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -40,8 +38,8 @@ func stepsOf(forecast stage.Forecast) []step {
 	return steps
 }
 
-// trial is an error to try a policy on.
-type trial struct {
+// tryRequest is a pasted error, and a policy to try on it.
+type tryRequest struct {
 	// Policy is left out for the one in force.
 	Policy json.RawMessage `json:"policy"`
 	Text   string          `json:"text"`
@@ -49,8 +47,8 @@ type trial struct {
 	Status int `json:"status"`
 }
 
-// forecast is what a policy would do if every attempt failed in the same way.
-type forecast struct {
+// tryResponse is what a policy would do if every attempt failed in the same way.
+type tryResponse struct {
 	// Code is empty if the text is a good answer.
 	Code     classify.Code `json:"code,omitempty"`
 	Status   int           `json:"status,omitempty"`
@@ -66,67 +64,26 @@ type forecast struct {
 }
 
 func (c *console) try(w http.ResponseWriter, r *http.Request) (any, error) {
-	var t trial
-	err := readJSON(w, r, &t)
-	p, providers := c.Plugin.Policy(), c.host.Config.Current().Providers
-	if err == nil && t.Policy != nil {
-		p, err = c.parsePolicy(t.Policy)
+	var request tryRequest
+	explainer := explain.Explainer{Policy: c.Plugin.Policy(), Providers: c.host.Config.Current().Providers}
+	err := readJSON(w, r, &request)
+	if err == nil && request.Policy != nil {
+		explainer.Policy, err = c.parsePolicy(request.Policy)
 	}
-	if err != nil {
-		return nil, err
-	}
-	failure, err := t.classify(providers.Classifier)
-	if failure == nil {
-		return forecast{Steps: []step{}}, err
-	}
-	return forecastOf(p, providers.RedactFailure(failure)), nil
-}
-
-// classify returns nil for a good answer.
-func (t trial) classify(classifier *classify.Classifier) (*classify.Failure, error) {
-	text := strings.TrimLeft(t.Text, "\ufeff \t\r\n")
-	resp := &http.Response{StatusCode: t.Status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(text))}
 	switch {
-	case t.Status != 0 && (t.Status < 200 || t.Status > 599):
+	case err != nil:
+		return nil, err
+	case request.Status != 0 && (request.Status < 200 || request.Status > 599):
 		return nil, refuse(http.StatusBadRequest, "status", "the status must be from 200 to 599")
-	case strings.HasPrefix(strings.ToUpper(text), "HTTP/"):
-		var err error
-		if resp, err = answer.ParseSaved(strings.NewReader(text)); err != nil { //nolint:bodyclose // answer.Read closes it
-			return nil, refuse(http.StatusBadRequest, "unparsable", "%v", err)
-		}
-	case t.Status != 0:
-	case text == "":
+	case request.Status == 0 && strings.TrimSpace(request.Text) == "":
 		return nil, badRequest("there is no text to try")
-	case json.Valid([]byte(text)):
-		return classifyBody(classifier, resp, text), nil
-	default:
-		return classifyText(classifier, text), nil
 	}
-	_, failure := answer.Read(resp, answer.Options{Classifier: classifier})
-	return failure, nil
-}
-
-// classifyBody judges JSON that came without a status, and invents none.
-func classifyBody(classifier *classify.Classifier, resp *http.Response, body string) *classify.Failure {
-	resp.StatusCode = http.StatusOK
-	if _, failure := answer.Read(resp, answer.Options{Classifier: classifier}); failure == nil {
-		return nil
+	v, err := explainer.Pasted(request.Text, request.Status)
+	if err != nil {
+		return nil, refuse(http.StatusBadRequest, "unparsable", "%v", err)
 	}
-	return classifier.Response(classify.Response{Body: []byte(body)})
-}
-
-// classifyText takes plain text for the network's words, or else for a provider's.
-func classifyText(classifier *classify.Classifier, text string) *classify.Failure {
-	if failure := classifier.Error(errors.New(text)); failure.Code != classify.Unknown {
-		return failure
-	}
-	return classifier.Response(classify.Response{Body: []byte(text)})
-}
-
-func forecastOf(p policy.Policy, f *classify.Failure) forecast {
-	course := stage.Predict(p, policy.Target{}, f)
-	return forecast{
-		Code: f.Code, Status: f.Status, Message: f.Message, Rule: f.Rule, Reason: f.Reason, StatedMS: f.Wait.Milliseconds(),
-		Steps: stepsOf(course), Stop: course.Stop, Failover: course.Failover, Hold: course.Hold,
-	}
+	return tryResponse{
+		Code: v.Code, Status: v.Status, Message: v.Message, Rule: v.Rule, Reason: v.Reason, StatedMS: v.Wait.Milliseconds(),
+		Steps: stepsOf(v.Forecast), Stop: v.Stop, Failover: v.Failover, Hold: v.Hold,
+	}, nil
 }

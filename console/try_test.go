@@ -18,7 +18,7 @@ import (
 )
 
 func TestTryReadsWhatIsPasted(t *testing.T) {
-	s := newSite(t, "rules: [{name: ours, contains: [hamster], code: SERVER}]\n", console.Options{})
+	s := newFixture(t, "rules: [{name: ours, contains: [hamster], code: SERVER}]\n", console.Options{})
 	for name, c := range map[string]struct {
 		text   string
 		status int
@@ -44,7 +44,7 @@ func TestTryReadsWhatIsPasted(t *testing.T) {
 
 // The forecast restates what the workflow decides, so each case runs both.
 func TestTryAgreesWithARealCall(t *testing.T) {
-	s := newSite(t, "", console.Options{})
+	s := newFixture(t, "", console.Options{})
 	policies := []string{
 		`{}`,
 		`{"retry":{"mode":"any"},"failover":[{"model":"b"}]}`,

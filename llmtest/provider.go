@@ -101,7 +101,7 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (p *Provider) play(w http.ResponseWriter, r Request, step Step) {
-	p.pause(r, time.After(step.Delay))
+	p.waitOrAbort(r, time.After(step.Delay))
 	status, contentType, pieces := step.render(r)
 	if step.Cut || step.Stall {
 		pieces = step.firstHalf(pieces)
@@ -114,21 +114,22 @@ func (p *Provider) play(w http.ResponseWriter, r Request, step Step) {
 		w.WriteHeader(status)
 	}
 	for _, piece := range pieces {
-		_, _ = io.WriteString(w, piece) // a client that hung up shows in r.Done
+		_, _ = io.WriteString(w, piece) // A client that hung up shows in r.Done.
 		if len(pieces) > 1 || step.Cut || step.Stall {
 			_ = http.NewResponseController(w).Flush()
-			p.pause(r, time.After(step.ChunkDelay))
+			p.waitOrAbort(r, time.After(step.ChunkDelay))
 		}
 	}
 	if step.Stall {
-		p.pause(r, nil)
+		p.waitOrAbort(r, nil)
 	}
 	if step.Cut {
 		panic(http.ErrAbortHandler)
 	}
 }
 
-func (p *Provider) pause(r Request, until <-chan time.Time) {
+// waitOrAbort drops the connection if the client hangs up or the provider closes first.
+func (p *Provider) waitOrAbort(r Request, until <-chan time.Time) {
 	select {
 	case <-until:
 	case <-r.Done:

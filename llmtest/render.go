@@ -13,7 +13,7 @@ import (
 type object = map[string]any
 
 func marshal(value object) string {
-	text, _ := json.Marshal(value) // built from strings and numbers only
+	text, _ := json.Marshal(value) // Strings and numbers always marshal.
 	return string(text)
 }
 
@@ -110,7 +110,7 @@ func (s Step) responseEvents(r Request) []object {
 	return append(events, object{"type": "response.completed", "response": s.response(r)})
 }
 
-// embeddings gives each input a vector that holds its length.
+// embeddings gives each input a vector that starts with its length.
 func embeddings(r Request) object {
 	var data []object
 	for i, input := range gjson.GetBytes(r.Body, "input").Array() {

@@ -43,7 +43,7 @@ func Replay(t testing.TB, dir string, workflows ...any) {
 }
 
 // Replayer is the SDK's replayer with the plugin in it, and with errors that
-// say where a history and the code part ways.
+// say where a history and the code differ.
 type Replayer struct {
 	worker.WorkflowReplayer
 }
@@ -65,14 +65,14 @@ func NewReplayer(options worker.WorkflowReplayerOptions) (*Replayer, error) {
 
 // ReplayDir replays each .json file in dir. Having none is an error.
 func (r *Replayer) ReplayDir(dir string) error {
-	var outcomes []error
+	var errs []error
 	for _, err := range r.Each(dir) {
-		outcomes = append(outcomes, err)
+		errs = append(errs, err)
 	}
-	return errors.Join(outcomes...)
+	return errors.Join(errs...)
 }
 
-// Each replays a file, or each .json file in a folder, and yields its path with the outcome.
+// Each replays a file, or each .json file in a folder, and yields its path with its error, if any.
 func (r *Replayer) Each(path string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		files, err := historiesAt(path)
@@ -140,7 +140,7 @@ func (r *Replayer) Replay(recorded *history.History) error {
 	}
 	n := sort.Search(len(tasks)-1, func(n int) bool {
 		prefixErr := r.replay(events[:tasks[n].last+1])
-		err = cmp.Or(prefixErr, err) // the shortest prefix's error is the nearest to the cause
+		err = cmp.Or(prefixErr, err) // The shortest prefix's error is the nearest to the cause.
 		return prefixErr != nil
 	})
 	return fmt.Errorf("replay fails in workflow task %d, at events %d to %d: %w",

@@ -6,7 +6,6 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
-	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -16,13 +15,13 @@ type State string
 // The states of an open call.
 const (
 	// Running has a request in flight, or is about to.
-	Running = State(wire.Running)
+	Running State = "running"
 	// Queued waits its turn at the gate, which spends no retry.
-	Queued = State(wire.Queued)
+	Queued State = "queued"
 	// Waiting waits to retry after a failure.
-	Waiting = State(wire.Waiting)
+	Waiting State = "waiting"
 	// Held waits for a person to resume or cancel it.
-	Held = State(wire.Held)
+	Held State = "held"
 )
 
 // Call describes an open call.
@@ -30,14 +29,15 @@ type Call struct {
 	WorkflowID   string `json:"workflow_id"`
 	RunID        string `json:"run_id"`
 	WorkflowType string `json:"workflow_type"`
+	TaskQueue    string `json:"-"`
 	// Number tells a run's calls apart, counting from 1.
 	Number int   `json:"call"`
 	State  State `json:"state"`
 	// Target is empty for the first seconds of a first attempt.
 	Target policy.Target `json:"target"`
 	Stage  policy.Stage  `json:"stage"`
-	// Retry is the one that runs or comes next, of the stage's Of. It is 0 for
-	// the first attempt.
+	// Retry numbers the retry that is running or comes next, and is 0 for the
+	// first attempt. Of is how many retries the stage allows.
 	Retry int `json:"retry"`
 	Of    int `json:"of"`
 	// Until is when the wait or the hold ends, if that is known.
@@ -46,14 +46,16 @@ type Call struct {
 	Keyword string `json:"keyword,omitempty"`
 	// Cause is the failure that the call is waiting or held on, if any.
 	Cause *policy.Attempt `json:"cause,omitempty"`
-	// Attempts is the whole log from [Client.Inspect], if a worker is there to
-	// tell. Otherwise it may be only the end of it.
+	// Attempts is the call's log. From [Client.List] it may be only the end of it.
 	Attempts []policy.Attempt `json:"attempts"`
 
 	activity *pendingActivity
 	api      answer.API
 	wrapped  bool
 }
+
+// Stuck reports whether the call is queued, waiting, held or retrying.
+func (c Call) Stuck() bool { return c.State != Running || c.Cause != nil }
 
 // Position returns where the call is, such as "retry 2 of 5".
 func (c Call) Position() string {

@@ -40,7 +40,7 @@ type pendingActivity struct {
 
 func (c *Client) describe(ctx context.Context, id, runID string) (*description, error) {
 	if !wire.FitsHeader(id) {
-		// Another SDK's workflow with such an id would otherwise fail a list of all calls.
+		// gRPC refuses such an id in a header, so one workflow would fail a whole list.
 		ctx = metadata.AppendToOutgoingContext(ctx, wire.RoutingHeader, url.PathEscape(id))
 	}
 	described, err := c.temporal.DescribeWorkflowExecution(ctx, id, runID)
@@ -48,7 +48,7 @@ func (c *Client) describe(ctx context.Context, id, runID string) (*description, 
 		return nil, err
 	}
 	d := &description{info: described.GetWorkflowExecutionInfo()}
-	if d.info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	if !d.running() {
 		return d, nil
 	}
 	calls, err := c.readMemo(d)
@@ -68,8 +68,7 @@ func (c *Client) describe(ctx context.Context, id, runID string) (*description, 
 
 func (c *Client) readMemo(d *description) (map[int]Call, error) {
 	calls := map[int]Call{}
-	decoder := converter.WithDataConverterSerializationContext(c.options.DataConverter,
-		converter.WorkflowSerializationContext{Namespace: c.options.Namespace, WorkflowID: d.info.GetExecution().GetWorkflowId()})
+	decoder := c.decoder(d.info.GetExecution().GetWorkflowId())
 	for key, payload := range d.info.GetMemo().GetFields() {
 		if !strings.HasPrefix(key, wire.MemoPrefix) {
 			continue
@@ -88,7 +87,13 @@ func (c *Client) readMemo(d *description) (map[int]Call, error) {
 	return calls, nil
 }
 
-// readActivity lays a pending activity over what the memo said of its call.
+// decoder returns the data converter for a workflow's own payloads.
+func (c *Client) decoder(workflowID string) converter.DataConverter {
+	return converter.WithDataConverterSerializationContext(c.options.DataConverter,
+		converter.WorkflowSerializationContext{Namespace: c.options.Namespace, WorkflowID: workflowID})
+}
+
+// readActivity updates a call from its pending activity, which is newer than its memo.
 func (c *Client) readActivity(d *description, number int, earlier Call, pending *workflowpb.PendingActivityInfo) (Call, error) {
 	progress := wire.Progress{
 		Call: number, Target: earlier.Target, Stage: cmp.Or(earlier.Stage, policy.RetryStage), Retry: earlier.Retry, Of: earlier.Of,
@@ -106,7 +111,7 @@ func (c *Client) readActivity(d *description, number int, earlier Call, pending 
 	}
 
 	// Only the server knows of crashes, and whether the next execution has begun.
-	lostAt := time.Now().UTC() // the server does not always say
+	lostAt := time.Now().UTC() // The server does not always record when an execution ended.
 	if known := cmp.Or(pending.GetLastAttemptCompleteTime(), pending.GetLastHeartbeatTime()); known != nil {
 		lostAt = known.AsTime()
 	}
@@ -143,7 +148,7 @@ func (c *Client) readActivity(d *description, number int, earlier Call, pending 
 func (d *description) call(p wire.Progress) Call {
 	call := Call{
 		WorkflowID: d.info.GetExecution().GetWorkflowId(), RunID: d.info.GetExecution().GetRunId(), WorkflowType: d.info.GetType().GetName(),
-		Number: p.Call, State: State(p.State), Target: p.Target, Stage: p.Stage, Retry: p.Retry, Of: p.Of,
+		TaskQueue: d.info.GetTaskQueue(), Number: p.Call, State: State(p.State), Target: p.Target, Stage: p.Stage, Retry: p.Retry, Of: p.Of,
 		Until: p.Until, Keyword: p.Keyword, Cause: p.Hold, Attempts: append([]policy.Attempt{}, p.Attempts...),
 		api: p.API, wrapped: p.Wrapped,
 	}
@@ -153,10 +158,13 @@ func (d *description) call(p wire.Progress) Call {
 	return call
 }
 
-// neverPickedUp is true while history has only the start and its first task.
+func (d *description) running() bool {
+	return d.info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING
+}
+
+// neverPickedUp reports whether the history has only the start and its first task.
 func (d *description) neverPickedUp() bool {
-	return d.info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING && d.info.GetHistoryLength() <= 2 &&
-		d.info.GetFirstRunId() == d.info.GetExecution().GetRunId()
+	return d.running() && d.info.GetHistoryLength() <= 2 && d.info.GetFirstRunId() == d.info.GetExecution().GetRunId()
 }
 
 func (d *description) undecodable(err error) error {

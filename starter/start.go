@@ -12,18 +12,16 @@ import (
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 
 	"github.com/llmretry/llmretry/classify"
-	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// MaxRequestSize is the largest request that fits a workflow's input. A
-// workflow that builds its request itself may send up to 32 MiB.
-const MaxRequestSize = answer.MaxSize
+// MaxRequestSize is the size in bytes of the largest request that fits a workflow's
+// input. A workflow that builds its request itself may send up to 32 MiB.
+const MaxRequestSize = 1792 << 10
 
 // ErrDifferentRequest means that an ID already belongs to another call.
 var ErrDifferentRequest = errors.New("the id already belongs to a different request")
@@ -80,19 +78,17 @@ func (c *Client) checkSame(ctx context.Context, id, workflowType string, input j
 	if err == nil && started.GetContinuedExecutionRunId() != "" && started.GetWorkflowType().GetName() == workflowType {
 		started, err = c.startedEvent(ctx, id, started.GetFirstExecutionRunId())
 		if isNotFound(err) {
-			return nil // retention took the first run, and with it the request
+			return nil // The first run is past retention, so there is no request to compare.
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("cannot join call %s: %w", id, err)
 	}
 	var stored json.RawMessage
-	decoder := converter.WithDataConverterSerializationContext(c.options.DataConverter,
-		converter.WorkflowSerializationContext{Namespace: c.options.Namespace, WorkflowID: id})
-	if err := decoder.FromPayloads(started.GetInput(), &stored); err != nil {
+	if err := c.decoder(id).FromPayloads(started.GetInput(), &stored); err != nil {
 		return fmt.Errorf("cannot read the request of call %s; does the starter have the client's data converter? %w", id, err)
 	}
-	if started.GetWorkflowType().GetName() != workflowType || !reflect.DeepEqual(meaning(stored), meaning(input)) {
+	if started.GetWorkflowType().GetName() != workflowType || !reflect.DeepEqual(normalize(stored), normalize(input)) {
 		return fmt.Errorf("%s: %w", id, ErrDifferentRequest)
 	}
 	return nil
@@ -107,12 +103,12 @@ func (c *Client) startedEvent(ctx context.Context, id, runID string) (*history.W
 	return first.GetWorkflowExecutionStartedEventAttributes(), err
 }
 
-// meaning drops what does not change the answer: key order, spacing, and
-// whether it is streamed.
-func meaning(input json.RawMessage) (fields map[string]any) {
+// normalize decodes an input and drops what does not change the answer: key order,
+// spacing, and whether it is streamed.
+func normalize(input json.RawMessage) (fields map[string]any) {
 	decoder := json.NewDecoder(bytes.NewReader(input))
 	decoder.UseNumber()
-	_ = decoder.Decode(&fields) // what is not an object equals no input of ours
+	_ = decoder.Decode(&fields) // Anything but an object stays nil, and so equals no call's input.
 	if request, ok := fields["request"].(map[string]any); ok {
 		delete(request, "stream")
 		delete(request, "stream_options")

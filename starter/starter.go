@@ -13,7 +13,7 @@ import (
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// DefaultTaskQueue is the one that the standalone worker polls.
+// DefaultTaskQueue is the task queue that the standalone worker polls.
 const DefaultTaskQueue = "llmretry"
 
 // Options configure a [Client]. A Temporal client does not tell its namespace
@@ -26,6 +26,10 @@ type Options struct {
 	// EagerStart hands a call straight to a worker that shares the Temporal
 	// client, which saves a round trip. It does not respect worker versioning.
 	EagerStart bool
+	// PingWorkers makes [Client.Status] and [Client.Steer] count a worker as present
+	// only if it answers a query within a second. Without it, a worker that has
+	// stopped counts for up to 75 seconds. With it, a busy worker may be missed.
+	PingWorkers bool
 }
 
 // Client starts, inspects and steers calls. It is safe for concurrent use.
@@ -58,7 +62,7 @@ type CallOptions struct {
 	Fields map[string]any
 	// Agent configures the loop of [Client.Agent].
 	Agent workflows.AgentOptions
-	// OnProgress, if set, is told a few times a second what the call is doing.
+	// OnProgress, if set, is called a few times a second with the call and its whole log.
 	OnProgress func(Call)
 }
 

@@ -21,13 +21,48 @@ import (
 // ErrWrongState means that a call has ended, or is not doing what an action needs.
 var ErrWrongState = errors.New("nothing to do")
 
-// RetryNow ends a call's wait. Its next request passes a shut gate as a probe.
+// RetryNow ends a call's wait. Its next request passes a closed gate as a probe.
 // Like the other actions, it reads only the call's WorkflowID, RunID and Number.
 func (c *Client) RetryNow(ctx context.Context, call Call) error {
+	return c.act(ctx, RetryNow, call, SteerOptions{})
+}
+
+// Resume starts a held call again with fresh budgets. The fields that are set in
+// target replace the call's own, and if the call fails there, it is held again.
+// Embeddings cannot move to another model, and a wrapped activity cannot move at all.
+func (c *Client) Resume(ctx context.Context, call Call, target policy.Target) error {
+	return c.act(ctx, Resume, call, SteerOptions{Target: target})
+}
+
+// Cancel fails a call with ABORTED. Its workflow goes on, and decides what follows.
+func (c *Client) Cancel(ctx context.Context, call Call) error {
+	return c.act(ctx, Cancel, call, SteerOptions{})
+}
+
+// act reads the call again before it acts, because the caller's copy may be old.
+func (c *Client) act(ctx context.Context, action Action, call Call, options SteerOptions) error {
 	call, err := c.refresh(ctx, call)
 	switch {
 	case err != nil:
-		return err
+	case options.If != nil && !options.If(call):
+		err = fmt.Errorf("%w: the call no longer matches", ErrWrongState)
+	case action == RetryNow:
+		err = c.retryNow(ctx, call)
+	case action == Resume:
+		err = c.resume(ctx, call, options.Target)
+	case action == Cancel:
+		err = c.cancel(ctx, call)
+	default:
+		err = fmt.Errorf("unknown action %q", action)
+	}
+	if isNotFound(err) { // The workflow or the activity is gone.
+		return fmt.Errorf("%w: the call has moved on: %w", ErrWrongState, err)
+	}
+	return err
+}
+
+func (c *Client) retryNow(ctx context.Context, call Call) error {
+	switch {
 	case call.State == Held:
 		return fmt.Errorf("%w: the call is held; resume it", ErrWrongState)
 	case call.activity == nil:
@@ -39,14 +74,7 @@ func (c *Client) RetryNow(ctx context.Context, call Call) error {
 	}
 }
 
-// Resume starts a held call again with fresh budgets, on target as far as that
-// is set. If the call fails there, it is held again. Embeddings cannot move to
-// another model, and a wrapped activity cannot move at all.
-func (c *Client) Resume(ctx context.Context, call Call, target policy.Target) error {
-	call, err := c.refresh(ctx, call)
-	if err != nil {
-		return err
-	}
+func (c *Client) resume(ctx context.Context, call Call, target policy.Target) error {
 	if call.State != Held {
 		return fmt.Errorf("%w: the call is %s, not held", ErrWrongState, call.State)
 	}
@@ -69,12 +97,7 @@ func (c Call) canMoveTo(target policy.Target) error {
 	}
 }
 
-// Cancel fails a call with ABORTED. Its workflow goes on, and decides what follows.
-func (c *Client) Cancel(ctx context.Context, call Call) error {
-	call, err := c.refresh(ctx, call)
-	if err != nil {
-		return err
-	}
+func (c *Client) cancel(ctx context.Context, call Call) error {
 	steer := wire.Steer{Action: wire.Cancel}
 	if call.activity == nil {
 		return c.signal(ctx, call, steer)
@@ -87,7 +110,7 @@ func (c *Client) Cancel(ctx context.Context, call Call) error {
 	// the workflow has seen the signal. It comes second, so that no activity is ever
 	// paused without a cancellation on its way. A server that cannot pause still cancels.
 	_, _ = c.temporal.WorkflowService().PauseActivity(ctx, &workflowservice.PauseActivityRequest{
-		Namespace: c.options.Namespace, Execution: call.execution(),
+		Namespace: c.options.Namespace, Execution: call.workflowRun(),
 		Activity: &workflowservice.PauseActivityRequest_Id{Id: call.activity.id}, Reason: "cancel",
 	})
 	return nil
@@ -120,24 +143,21 @@ func (c *Client) signal(ctx context.Context, call Call, steer wire.Steer) error 
 func (c *Client) skipBackoff(ctx context.Context, call Call) (err error) {
 	if call.activity.paused {
 		_, err = c.temporal.WorkflowService().UnpauseActivity(ctx, &workflowservice.UnpauseActivityRequest{
-			Namespace: c.options.Namespace, Execution: call.execution(),
+			Namespace: c.options.Namespace, Execution: call.workflowRun(),
 			Activity: &workflowservice.UnpauseActivityRequest_Id{Id: call.activity.id},
 		})
 	} else {
 		atOnce := durationpb.New(time.Millisecond)
 		_, err = c.temporal.WorkflowService().UpdateActivityOptions(ctx, &workflowservice.UpdateActivityOptionsRequest{
-			Namespace: c.options.Namespace, Execution: call.execution(),
+			Namespace: c.options.Namespace, Execution: call.workflowRun(),
 			Activity:        &workflowservice.UpdateActivityOptionsRequest_Id{Id: call.activity.id},
 			ActivityOptions: &activitypb.ActivityOptions{RetryPolicy: &common.RetryPolicy{InitialInterval: atOnce, MaximumInterval: atOnce}},
 			UpdateMask:      &fieldmaskpb.FieldMask{Paths: []string{"retry_policy.initial_interval", "retry_policy.maximum_interval"}},
 		})
 	}
-	if isNotFound(err) {
-		return fmt.Errorf("%w: the call has moved on", ErrWrongState)
-	}
 	return err
 }
 
-func (c Call) execution() *common.WorkflowExecution {
+func (c Call) workflowRun() *common.WorkflowExecution {
 	return &common.WorkflowExecution{WorkflowId: c.WorkflowID, RunId: c.RunID}
 }

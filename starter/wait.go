@@ -8,25 +8,19 @@ import (
 	"sync"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/sdk/client"
 
+	"github.com/llmretry/llmretry/internal/attempts"
+	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/workflows"
 )
 
 const (
 	progressInterval = 200 * time.Millisecond
-	// pickupTime is how long a new call may wait for a worker before we ask
-	// whether there is one.
+	// pickupTime is how long a new call may wait for a worker before the client
+	// checks whether there is one.
 	pickupTime = 5 * time.Second
-	// The server lists a poller for minutes after it died; a live one polls
-	// again within this time.
-	pollerLifetime = 75 * time.Second
 )
-
-// ErrNoWorker means that nothing polls the task queue.
-var ErrNoWorker = errors.New("no worker is polling")
 
 // Wait waits for a workflow and decodes its result into result. A call that
 // failed returns a [*workflows.Error]. If no worker ever picks the workflow up,
@@ -78,42 +72,42 @@ func (c *Client) watch(ctx context.Context, id string, onProgress func(Call)) er
 	if onProgress != nil {
 		interval = progressInterval
 	}
+	var logs map[int][]policy.Attempt
 	for start, ticks := time.Now(), time.Tick(interval); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticks:
 		}
-		w, err := c.describe(ctx, id, "")
+		d, err := c.describe(ctx, id, "")
 		switch {
-		case err != nil: // the wait itself reports what lasts
-		case w.neverPickedUp() && time.Since(start) >= pickupTime:
-			if err := c.checkPollers(ctx, w.info.GetTaskQueue()); errors.Is(err, ErrNoWorker) {
+		case err != nil: // A lasting error also fails the wait for the result, which reports it.
+		case d.neverPickedUp() && time.Since(start) >= pickupTime:
+			if err := c.checkPollers(ctx, d.info.GetTaskQueue()); errors.Is(err, ErrNoWorker) {
 				return fmt.Errorf("%w; call %s stays stored until one does", err, id)
 			}
 		case onProgress != nil:
-			for _, call := range w.calls {
-				onProgress(call)
-			}
-		case !w.neverPickedUp():
+			logs = c.reportProgress(ctx, d, logs, onProgress)
+		case !d.neverPickedUp():
 			return nil
 		}
 	}
 }
 
-// CheckWorkers returns [ErrNoWorker] if nothing polls the client's task queue.
-func (c *Client) CheckWorkers(ctx context.Context) error {
-	return c.checkPollers(ctx, c.options.TaskQueue)
-}
-
-func (c *Client) checkPollers(ctx context.Context, queue string) error {
-	described, err := c.temporal.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
-	if err != nil {
-		return err
+// reportProgress reports each call with its whole log. It takes the logs of the last
+// report and returns those of this one, so that it fetches them only when they have grown.
+func (c *Client) reportProgress(ctx context.Context, d *description, logs map[int][]policy.Attempt, onProgress func(Call)) map[int][]policy.Attempt {
+	grown := func(call Call) bool {
+		return len(attempts.Merge(logs[call.Number], call.Attempts)) > len(logs[call.Number])
 	}
-	alive := func(p *taskqueue.PollerInfo) bool { return time.Since(p.GetLastAccessTime().AsTime()) < pollerLifetime }
-	if !slices.ContainsFunc(described.GetPollers(), alive) {
-		return fmt.Errorf("%w task queue %q in namespace %q", ErrNoWorker, queue, c.options.Namespace)
+	if slices.ContainsFunc(d.calls, grown) && c.completeLogs(ctx, d) != nil {
+		return logs // The next report tries again.
 	}
-	return nil
+	reported := map[int][]policy.Attempt{}
+	for _, call := range d.calls {
+		call.Attempts = attempts.Merge(logs[call.Number], call.Attempts)
+		reported[call.Number] = call.Attempts
+		onProgress(call)
+	}
+	return reported
 }

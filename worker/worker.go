@@ -10,8 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
-	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
@@ -19,11 +19,9 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry"
-	"github.com/llmretry/llmretry/internal/host"
+	"github.com/llmretry/llmretry/internal/dial"
 	"github.com/llmretry/llmretry/starter"
 )
-
-const dialTimeout = 5 * time.Second
 
 // Options configure a [Worker]. The zero value polls the default task queue of
 // a server on localhost, and opens no port.
@@ -34,10 +32,6 @@ type Options struct {
 	Temporal client.Options
 	// TaskQueue is empty for [starter.DefaultTaskQueue].
 	TaskQueue string
-	// Defer, if set, is asked before each attempt. It lets a worker serve only some
-	// workflows on a shared task queue: a deferred call sends no request, spends no
-	// retry, and is offered to the queue's workers again after wait.
-	Defer func(workflowID string) (wait time.Duration, deferred bool)
 
 	// Listen is the address of the console, /metrics and /healthz. A port alone,
 	// as in "8080", is on loopback, and ":8080" on every interface. Empty opens no port.
@@ -62,7 +56,7 @@ type Options struct {
 type Worker struct {
 	client client.Client
 	plugin *llmretry.Plugin
-	site   *site // nil without Listen
+	http   *httpServer // This is nil without Listen.
 	fatal  chan error
 
 	// cleanups undo the start, last first.
@@ -89,10 +83,10 @@ func (w *Worker) Plugin() *llmretry.Plugin { return w.plugin }
 // ConsoleURL returns the address to open in a browser, without a trailing
 // slash, or "" if the worker does not listen.
 func (w *Worker) ConsoleURL() string {
-	if w.site == nil {
+	if w.http == nil {
 		return ""
 	}
-	return w.site.url
+	return w.http.url
 }
 
 // Err delivers an error that the worker cannot go on from, such as a deleted
@@ -103,8 +97,8 @@ func (w *Worker) Err() <-chan error { return w.fatal }
 // StopTimeout, and closes the port and the client. It may be called more than once.
 func (w *Worker) Stop() {
 	w.stopOnce.Do(func() {
-		for i := len(w.cleanups) - 1; i >= 0; i-- {
-			w.cleanups[i]()
+		for _, cleanup := range slices.Backward(w.cleanups) {
+			cleanup()
 		}
 	})
 }
@@ -121,43 +115,32 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// start checks what is local first, so that a typo is not reported as a network fault.
+// start checks what is local first, so that a typo is not reported as a network error.
 func (w *Worker) start(ctx context.Context, options Options) (err error) {
 	if w.plugin, err = llmretry.New(options.Plugin); err != nil {
 		return err
 	}
-	host.Of(w.plugin).Defer = options.Defer
 	if options.Listen != "" {
-		if w.site, err = openSite(options); err != nil {
+		if w.http, err = listen(options); err != nil {
 			return err
 		}
-		w.onStop(w.site.close)
+		w.onStop(w.http.close)
 		if options.Temporal.MetricsHandler == nil {
-			options.Temporal.MetricsHandler = w.site.metrics.handler
+			options.Temporal.MetricsHandler = w.http.metrics.handler
 		}
 	}
-	if w.client, err = dial(ctx, options.Temporal); err != nil {
-		return err
+	if w.client, err = dial.Temporal(ctx, options.Temporal); err != nil {
+		return fmt.Errorf("cannot reach a Temporal server at %s: %w", options.Temporal.HostPort, err)
 	}
 	w.onStop(w.client.Close)
 	if err := w.poll(options); err != nil {
 		return err
 	}
-	if w.site != nil {
-		w.site.serve(w, options)
-		w.onStop(func() { w.site.down.Store(true) })
+	if w.http != nil {
+		w.http.serve(w, options)
+		w.onStop(func() { w.http.down.Store(true) })
 	}
 	return nil
-}
-
-func dial(ctx context.Context, options client.Options) (client.Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	c, err := client.DialContext(ctx, options)
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach a Temporal server at %s: %w", options.HostPort, err)
-	}
-	return c, nil
 }
 
 func (w *Worker) poll(options Options) error {
@@ -174,8 +157,8 @@ func (w *Worker) poll(options Options) error {
 }
 
 func (w *Worker) fail(err error) {
-	if w.site != nil {
-		w.site.down.Store(true)
+	if w.http != nil {
+		w.http.down.Store(true)
 	}
 	select {
 	case w.fatal <- err:

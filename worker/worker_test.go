@@ -48,7 +48,7 @@ func TestStartRefuses(t *testing.T) {
 }
 
 func TestAPortAloneIsOnLoopback(t *testing.T) {
-	s, err := openSite(Options{Listen: "0"})
+	s, err := listen(Options{Listen: "0"})
 	require.NoError(t, err)
 	defer s.close()
 	assert.Equal(t, "http://"+s.listener.Addr().String(), s.url)

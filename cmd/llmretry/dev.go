@@ -2,24 +2,32 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"net"
 
 	"github.com/spf13/cobra"
 
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/dev"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/internal/embedded"
 	"github.com/llmretry/llmretry/internal/peer"
+	"github.com/llmretry/llmretry/worker"
 )
 
+type devFlags struct {
+	server, webUI, console uint16
+	share                  bool
+}
+
 func (a *app) devCommand() *cobra.Command {
-	var options dev.Options
+	var f devFlags
 	ports := []struct {
 		flag, of string
-		port     *dev.Port
+		number   *uint16
 		usual    uint16
 	}{
-		{"port", "the Temporal server", &options.Server, 7233},
-		{"ui-port", "the Web UI", &options.WebUI, 8233},
-		{"console-port", "the console", &options.Console, 8234},
+		{"port", "the Temporal server", &f.server, 7233},
+		{"ui-port", "the Web UI", &f.webUI, 8233},
+		{"console-port", "the console", &f.console, 8234},
 	}
 	cmd := &cobra.Command{
 		Use:   "dev",
@@ -32,37 +40,78 @@ cannot tell users apart, so there every user of the machine can.`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			for _, p := range ports {
-				p.port.Required = cmd.Flags().Changed(p.flag)
+				if err := checkFree(*p.number); err != nil {
+					if cmd.Flags().Changed(p.flag) {
+						return fmt.Errorf("cannot use port %d: %w", *p.number, err)
+					}
+					*p.number = 0
+				}
 			}
-			return gracefully(func(ctx context.Context) error { return a.dev(ctx, options) })
+			return gracefully(func(ctx context.Context) error { return a.dev(ctx, f) })
 		},
 	}
 	for _, p := range ports {
-		cmd.Flags().Uint16Var(&p.port.Number, p.flag, p.usual, "the `port` of "+p.of+"; 0 is a free one")
+		cmd.Flags().Uint16Var(p.number, p.flag, p.usual, "the `port` of "+p.of+"; 0 is a free one")
 	}
-	cmd.Flags().BoolVar(&options.Share, "share", false, "let every user of this machine read, start and steer calls")
+	cmd.Flags().BoolVar(&f.share, "share", false, "let every user of this machine read, start and steer calls")
 	a.fileFlags(cmd)
 	return cmd
 }
 
-func (a *app) dev(ctx context.Context, options dev.Options) error {
-	options.Files, options.Token, options.Logger = a.files, consoleToken(), a.serviceLog()
-	stack, err := dev.Start(ctx, options)
+func (a *app) dev(ctx context.Context, f devFlags) error {
+	dir, err := a.files.Dir()
 	if err != nil {
 		return err
 	}
-	defer stack.Close()
-	if err := stack.Worker.Plugin().Ready(); err != nil {
+	server, err := embedded.Join(ctx, dir, embedded.Options{})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	release, err := server.Announce()
+	if err != nil {
+		return err
+	}
+	defer release()
+	relay, err := server.StartRelay(int(f.server), f.share)
+	if err != nil {
+		return err
+	}
+	defer relay.Close()
+	ui, err := relay.StartUI(int(f.webUI))
+	if err != nil {
+		return err
+	}
+	defer ui.Close()
+	logger := a.serviceLog()
+	w, err := worker.Start(ctx, worker.Options{
+		Plugin: a.files.Plugin(), Temporal: server.ClientOptions(),
+		Listen: loopback(f.console), Token: consoleToken(), Share: f.share, WebUI: ui.URL(), Logger: logger,
+	})
+	if err != nil {
+		return err
+	}
+	if err := w.Plugin().Ready(); err != nil {
 		a.errOut.Linef(screen.Yellow, "Warning: %v. Its calls will fail with AUTH.", err)
 	}
-	if !options.Share && !peer.Supported {
+	if !f.share && !peer.Supported {
 		a.errOut.Linef(screen.Yellow, "Warning: on this system, other users of the machine can connect to these ports.")
 	}
 	a.out.Table("", [][]string{
-		{"Temporal", stack.Address},
-		{"Web UI", stack.WebUI},
-		{"Console", stack.Worker.ConsoleURL()},
+		{"Temporal", relay.Addr()},
+		{"Web UI", ui.URL()},
+		{"Console", w.ConsoleURL()},
 		{"Config", a.files.Plugin().ConfigFile},
 	})
-	return serve(ctx, stack.Worker, options.Logger)
+	return serve(ctx, w, logger)
+}
+
+func loopback(port uint16) string { return fmt.Sprintf("127.0.0.1:%d", port) }
+
+func checkFree(port uint16) error {
+	listener, err := net.Listen("tcp", loopback(port))
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }

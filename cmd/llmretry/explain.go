@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -9,8 +10,8 @@ import (
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/classify"
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/explain"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/internal/explain"
 	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/policy"
@@ -30,6 +31,28 @@ the rule that fired, and the retries that would follow. A FILE of - is standard 
 	return cmd
 }
 
+// verdictJSON is the line that --json prints for one file. docs/cli.md describes its fields.
+type verdictJSON struct {
+	File     string         `json:"file"`
+	Code     *classify.Code `json:"code"`
+	Retry    bool           `json:"retry"`
+	WaitMS   *int64         `json:"wait_ms"`
+	Fallback bool           `json:"fallback"`
+	Reason   string         `json:"reason"`
+
+	Status   int                  `json:"status,omitempty"`
+	Message  string               `json:"message,omitempty"`
+	Rule     string               `json:"rule,omitempty"`
+	Keyword  string               `json:"keyword,omitempty"`
+	Schedule []stage.PlannedRetry `json:"schedule,omitempty"`
+	Stop     policy.Stop          `json:"stop,omitempty"`
+	Failover []policy.Target      `json:"failover,omitempty"`
+	Hold     policy.Duration      `json:"hold,omitempty"`
+	Error    string               `json:"error,omitempty"`
+}
+
+const usableAnswer = "The response is a whole, usable answer."
+
 func (a *app) explain(paths []string) (failed error) {
 	plugin, err := llmretry.New(a.files.Plugin())
 	if err != nil {
@@ -37,39 +60,68 @@ func (a *app) explain(paths []string) (failed error) {
 	}
 	explainer := explain.Explainer{Policy: plugin.Policy(), Providers: host.Of(plugin).Config.Current().Providers}
 	for _, path := range paths {
-		verdict := explainer.File(path)
-		if verdict.Error != "" {
+		verdict, err := explainFile(explainer, path)
+		if err != nil {
 			failed = errReported
 		}
-		if !a.json {
-			a.printVerdict(verdict)
-		} else if err := a.out.JSON(verdict); err != nil {
-			return err
+		switch {
+		case a.json:
+			if err := a.out.JSON(newVerdictJSON(path, verdict, err)); err != nil {
+				return err
+			}
+		case err != nil:
+			a.errOut.Linef(screen.Plain, "llmretry: %s: %v", path, err)
+		case verdict.Code == "":
+			a.out.Linef(screen.Green, "%s: OK (HTTP %d): %s", path, verdict.Status, usableAnswer)
+		default:
+			a.printVerdict(path, verdict)
 		}
 	}
 	return failed
 }
 
-func (a *app) printVerdict(v explain.Verdict) {
-	switch {
-	case v.Error != "":
-		a.errOut.Linef(screen.Plain, "llmretry: %s: %s", v.File, v.Error)
-		return
-	case v.Code == nil:
-		a.out.Linef(screen.Green, "%s: OK (HTTP %d): %s", v.File, v.Status, v.Reason)
-		return
+func explainFile(explainer explain.Explainer, path string) (explain.Verdict, error) {
+	if path == "-" {
+		return explainer.Saved(os.Stdin)
 	}
-	a.out.Linef(screen.Bold, "%s: %s", v.File, &classify.Failure{Code: *v.Code, Status: v.Status, Message: v.Message})
+	file, err := os.Open(path)
+	if err != nil {
+		return explain.Verdict{}, err
+	}
+	defer file.Close()
+	return explainer.Saved(file)
+}
+
+func newVerdictJSON(path string, v explain.Verdict, err error) verdictJSON {
+	line := verdictJSON{
+		File: path, Retry: v.Retried, Fallback: v.Keyword != "", Reason: usableAnswer,
+		Status: v.Status, Message: v.Message, Rule: v.Rule, Keyword: v.Keyword,
+		Schedule: v.Retries, Stop: v.Stop, Failover: v.Failover, Hold: v.Hold,
+	}
+	if err != nil {
+		line.Error, line.Reason = err.Error(), err.Error()
+	}
+	if v.Code != "" {
+		line.Code, line.Reason = &v.Code, v.Reason
+	}
+	if v.Wait > 0 {
+		line.WaitMS = new(roundUp(v.Wait, time.Millisecond).Milliseconds())
+	}
+	return line
+}
+
+func (a *app) printVerdict(path string, v explain.Verdict) {
+	a.out.Linef(screen.Bold, "%s: %s", path, &v.Failure)
 	rows := [][]string{{"rule", v.Rule + ": " + v.Reason}}
-	if v.WaitMS != nil {
-		rows = append(rows, []string{"stated wait", policy.Duration(time.Duration(*v.WaitMS) * time.Millisecond).String()})
+	if v.Wait > 0 {
+		rows = append(rows, []string{"stated wait", policy.Duration(roundUp(v.Wait, time.Millisecond)).String()})
 	}
 	retry, fallback := "no: this failure is not retried", "no: no keyword fires"
-	if v.Retry {
-		retry = waits(v.Schedule, policy.RetryStage)
+	if v.Retried {
+		retry = waits(v.Retries, policy.RetryStage)
 	}
-	if v.Fallback {
-		fallback = fmt.Sprintf("keyword %q: %s", v.Keyword, waits(v.Schedule, policy.FallbackStage))
+	if v.Keyword != "" {
+		fallback = fmt.Sprintf("keyword %q: %s", v.Keyword, waits(v.Retries, policy.FallbackStage))
 	}
 	end := "gives up"
 	switch {

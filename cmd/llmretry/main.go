@@ -14,14 +14,14 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry/classify"
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/fault"
+	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
 )
 
 const exitFailed, exitInterrupted = 1, 130
 
 var (
-	errInterrupted = fault.WithCode(classify.Aborted, errors.New("interrupted"))
+	errInterrupted = backend.WithCode(classify.Aborted, errors.New("interrupted"))
 	// errReported fails a command whose output has already said why.
 	errReported = errors.New("already reported")
 )
@@ -44,7 +44,7 @@ func (a *app) report(err error) int {
 	switch {
 	case errors.Is(err, errReported):
 		return exitFailed
-	case (a.json || asksForJSON(os.Args)) && a.out.JSON(fault.Describe(err)) == nil:
+	case (a.json || asksForJSON(os.Args)) && a.out.JSON(describeFailure(err)) == nil:
 		return exitFailed
 	}
 	a.errOut.EndLine()
@@ -77,7 +77,7 @@ func gracefully(work func(context.Context) error) error {
 	}()
 	err := work(ctx)
 	if err != nil && ctx.Err() != nil {
-		return errInterrupted // whatever was under way words it differently
+		return errInterrupted // The work may have wrapped the cause in any other error.
 	}
 	return err
 }

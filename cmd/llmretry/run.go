@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/progress"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/run"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
 	"github.com/llmretry/llmretry/internal/answer"
@@ -85,25 +83,21 @@ func (f runFlags) read(args []string) (run.Request, error) {
 
 func (a *app) run(f runFlags, request run.Request) error {
 	id := cmp.Or(f.id, run.NewID())
-	reporter := &progress.Reporter{Out: a.errOut}
-	reporter.OnHold = func() {
-		a.errOut.Linef(screen.Bold, "The call is held. Mend the cause, then: llmretry resume %s", a.idAndDir(id))
+	progress := &progress{
+		out: a.errOut, answerOut: a.errOut,
+		heldHint: "The call is held. Fix the cause, then: llmretry resume " + a.idAndDir(id),
 	}
-	live := &run.Live{Text: a.errOut, Notes: a.errOut, Reporter: reporter}
 	if a.out.Terminal() && !a.json {
-		live.Text = a.out
+		progress.answerOut = a.out
 	}
 	call := run.Call{
 		Request: request, ID: id, Provider: f.provider, TaskQueue: f.taskQueue, Files: a.files,
-		Reporter: reporter, Sink: live.Write, Logger: a.quietLog(),
+		OnProgress: progress.update, Sink: progress.showToken, Logger: a.quietLog(),
 	}
-	var result *run.Result
-	err := gracefully(func(ctx context.Context) (err error) {
-		result, err = call.Do(ctx)
-		return err
-	})
+	err := gracefully(call.Do)
+	progress.finish(call.Result.Attempts, err)
 	if err == nil {
-		return a.printAnswer(result, live)
+		return a.printAnswer(call.Result, progress)
 	}
 	if _, ended := errors.AsType[*workflows.Error](err); call.Stored && !ended {
 		a.errOut.Linef(screen.Bold, "The call is stored. To join it, run the same command with --id %s", shellWord(id))
@@ -111,8 +105,8 @@ func (a *app) run(f runFlags, request run.Request) error {
 	return err
 }
 
-func (a *app) printAnswer(result *run.Result, live *run.Live) error {
-	streamed := live.Showed(result.Text()) && live.Text == a.out
+func (a *app) printAnswer(result run.Result, progress *progress) error {
+	streamed := progress.confirmStreamed(result.Text()) && progress.answerOut == a.out
 	switch {
 	case a.json:
 		return a.out.JSON(result.JSON)

@@ -11,8 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/calls"
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/progress"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
@@ -23,64 +21,55 @@ import (
 const maxCause = 80
 
 func (a *app) statusCommand() *cobra.Command {
-	var flags selectionFlags
+	selected := &selection{}
 	cmd := &cobra.Command{
 		Use:   "status [flags] [ID]",
-		Short: "List the calls that are in trouble, or show one call's attempts",
+		Short: "List the calls that are stuck, or show one call's attempts",
+		Args:  selected.parse,
 		RunE: func(_ *cobra.Command, ids []string) error {
-			selection, err := flags.parse(ids)
-			if err != nil {
-				return err
-			}
 			if len(ids) > 1 {
 				return fmt.Errorf("status takes one ID, and got %d", len(ids))
 			}
-			return a.connected(func(ctx context.Context, server *backend.Backend) error {
+			return a.connected(func(ctx context.Context, server *backend.Server) error {
 				if len(ids) == 0 {
-					return a.list(ctx, server, selection)
+					return a.list(ctx, server, selected)
 				}
-				return a.show(ctx, server, selection)
+				return a.show(ctx, server, ids[0], selected)
 			})
 		},
 	}
-	flags.add(cmd, "")
+	selected.addFlags(cmd, "")
 	a.dataDirFlag(cmd)
 	a.jsonFlag(cmd)
 	return cmd
 }
 
 // connected runs work with a connection to the server, and no worker.
-func (a *app) connected(work func(context.Context, *backend.Backend) error) error {
-	choice, err := backend.Choose(a.files)
+func (a *app) connected(work func(context.Context, *backend.Server) error) error {
+	server, err := backend.Choose(a.files)
 	if err != nil {
 		return err
 	}
 	return gracefully(func(ctx context.Context) error {
-		server, err := choice.Connect(ctx, a.quietLog())
-		if err != nil {
-			return err
-		}
-		defer server.Close()
-		return work(ctx, server)
+		return server.Connect(ctx, a.quietLog(), func() error { return work(ctx, server) })
 	})
 }
 
-// forgive turns calls that cannot be read into a warning, since the others still count.
-func (a *app) forgive(err error) error {
+// stuckCalls only warns of a workflow that it cannot decode, since the others are still useful.
+func (a *app) stuckCalls(ctx context.Context, server *backend.Server, selected *selection) ([]starter.Call, error) {
+	found, err := server.Starter("").List(ctx, selected.filter)
 	if errors.Is(err, starter.ErrUndecodable) {
 		a.errOut.Linef(screen.Yellow, "Warning: a workflow is left out: %v", err)
-		return nil
+		err = nil
 	}
-	return err
+	return selected.keep(found), err
 }
 
-func (a *app) list(ctx context.Context, server *backend.Backend, selection calls.Selection) error {
-	found, err := server.Starter("").List(ctx, selection.Filter)
-	if err := a.forgive(err); err != nil {
-		return err
-	}
-	found = selection.Of(found)
+func (a *app) list(ctx context.Context, server *backend.Server, selected *selection) error {
+	found, err := a.stuckCalls(ctx, server, selected)
 	switch {
+	case err != nil:
+		return err
 	case a.json:
 		return a.out.JSON(map[string][]starter.Call{"calls": found})
 	case len(found) == 0:
@@ -91,12 +80,13 @@ func (a *app) list(ctx context.Context, server *backend.Backend, selection calls
 	return nil
 }
 
-func (a *app) show(ctx context.Context, server *backend.Backend, selection calls.Selection) error {
-	status, err := calls.Inspect(ctx, server, selection.IDs[0])
+func (a *app) show(ctx context.Context, server *backend.Server, id string, selected *selection) error {
+	status, err := server.Starter("").Status(ctx, id)
 	if err != nil {
-		return err
+		return server.LookupError(id, err)
 	}
-	status.Calls = selection.Of(status.Calls)
+	status.Calls = selected.keep(status.Calls)
+	status.NoWorker = status.NoWorker && !server.DevPolls(status.TaskQueue)
 	if a.json {
 		return a.out.JSON(status)
 	}
@@ -111,13 +101,13 @@ func (a *app) show(ctx context.Context, server *backend.Backend, selection calls
 		a.printCalls([]starter.Call{call})
 		a.printAttempts(call.Attempts)
 	}
-	if status.Unserved {
-		a.warnUnserved(server, "the call goes on")
+	if status.NoWorker {
+		a.warnNoWorker(server, "the call goes on")
 	}
 	return nil
 }
 
-func (a *app) warnUnserved(server *backend.Backend, what string) {
+func (a *app) warnNoWorker(server *backend.Server, what string) {
 	remedy := "repeat its llmretry run with the same --id"
 	if server.Outside() {
 		remedy = "start one on its task queue"
@@ -130,11 +120,11 @@ func (a *app) printCalls(open []starter.Call) {
 	for _, call := range open {
 		cause := "-"
 		if call.Cause != nil {
-			cause = wire.Clip(progress.Outcome(*call.Cause), maxCause)
+			cause = wire.Clip(attemptResult(*call.Cause), maxCause)
 		}
 		rows = append(rows, []string{
 			call.WorkflowID, strconv.Itoa(call.Number), cmp.Or(call.Target.String(), "-"), string(call.State),
-			call.Position(), cmp.Or(progress.TimeLeft(call), "-"), cause,
+			call.Position(), cmp.Or(timeLeft(call), "-"), cause,
 		})
 	}
 	a.out.Table("", rows)
@@ -144,11 +134,11 @@ func (a *app) printAttempts(log []policy.Attempt) {
 	if len(log) == 0 {
 		return
 	}
-	rows := [][]string{{"TIME", "TARGET", "ATTEMPT", "TOOK", "THEN", "OUTCOME"}}
+	rows := [][]string{{"TIME", "TARGET", "ATTEMPT", "TOOK", "THEN", "RESULT"}}
 	for _, at := range log {
 		rows = append(rows, []string{
-			at.Time.Local().Format(time.DateTime), at.Target.String(), progress.Position(at),
-			progress.Rounded(at.Duration.Std()), cmp.Or(progress.Sequel(at), "-"), progress.Outcome(at),
+			at.Time.Local().Format(time.DateTime), at.Target.String(), attemptName(at),
+			rounded(at.Duration.Std()), cmp.Or(nextStep(at), "-"), attemptResult(at),
 		})
 	}
 	a.out.Linef(screen.Plain, "")

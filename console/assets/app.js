@@ -5,10 +5,10 @@ import * as calls from "./calls.js";
 import { $, h, setText, sync } from "./dom.js";
 import { switchLanguage, t, translatePage } from "./i18n.js";
 import * as settings from "./settings.js";
-import * as trial from "./try.js";
+import * as tryIt from "./try.js";
 
 // Each tab can refresh() from the worker, and draw() what it has.
-const tabs = { calls, settings, try: trial };
+const tabs = { calls, settings, try: tryIt };
 const tabName = () => (Object.hasOwn(tabs, location.hash.slice(1)) ? location.hash.slice(1) : "calls");
 
 let problem = null;

@@ -60,10 +60,10 @@ $("clear-cause").onclick = () => setFilter(noCause);
 export function draw() {
   if (!page) return;
   const total = sum(page.states);
-  const calm = !total && page.progress.complete && !page.error;
+  const empty = !total && page.progress.complete && !page.error;
   document.title = total ? `(${total}) llmretry` : "llmretry";
-  drawHeadline(total, calm);
-  $("calm").hidden = !calm;
+  drawHeadline(total, empty);
+  $("no-calls").hidden = !empty;
   $("list").hidden = !total;
   sync($("causes"), page.causes.map((cause) => ({ ...cause, chosen: isChosen(cause), gate: gateOf(cause)?.mode, opens: gateOf(cause)?.shut_until })), drawCause);
   drawToolbar(total);
@@ -72,10 +72,10 @@ export function draw() {
   sync($("gates"), page.gates.length ? worstFirst(page.gates) : [null], drawGate);
 }
 
-function drawHeadline(total, calm) {
+function drawHeadline(total, empty) {
   const { complete, open, checked } = page.progress;
   const held = page.states.held;
-  const words = total ? t("calls.stuck", { n: total }) : t(calm ? "calls.none" : page.error ? "calls.unknown" : "calls.looking");
+  const words = total ? t("calls.stuck", { n: total }) : t(empty ? "calls.none" : page.error ? "calls.unknown" : "calls.looking");
   sync($("headline"), [{ words, held }], () => h("span", words, held && h("span.needs", t("calls.held", { n: held }))));
   setText($("coverage"), complete ? t("calls.watching", { n: open }) : t("calls.checking", { checked, open }));
 }
@@ -113,20 +113,20 @@ function drawToolbar(total) {
 
   const { held = 0, waiting = 0, queued = 0 } = page.matching;
   const counts = { retry: waiting + queued, resume: held, cancel: sum(page.matching) };
-  // An order takes the filter that its button counted by, which may not be the newest.
-  const orders = Object.entries(counts).filter(([, n]) => n).map(([action, n]) => ({ action, n, filter: page.filter }));
-  sync($("bulk"), orders, ({ action, n, filter }) => actionButton(t("bulk." + action, { n }), { action, filter }, n));
+  // A button acts with the filter that gave its count, which may not be the newest filter.
+  const requests = Object.entries(counts).filter(([, n]) => n).map(([action, n]) => ({ action, n, filter: page.filter }));
+  sync($("bulk"), requests, ({ action, n, filter }) => actionButton(t("bulk." + action, { n }), { action, filter }, n));
   for (const button of $("bulk").children) button.disabled = !page.progress.complete;
 }
 
-function actionButton(label, order, n) {
+function actionButton(label, request, n) {
   const onclick = async ({ currentTarget: button }) => {
     button.disabled = true;
-    await steer(order, n);
+    await steer(request, n);
     button.disabled = false;
     refreshSoon();
   };
-  return h("button." + order.action, { onclick }, label);
+  return h("button." + request.action, { onclick }, label);
 }
 
 function drawCall({ call, log }) {

@@ -59,8 +59,8 @@ export function toast(text, isError) {
 export function latest(run) {
   let calls = 0;
   return () => {
-    const mine = ++calls;
-    return run(() => mine === calls);
+    const number = ++calls;
+    return run(() => number === calls);
   };
 }
 

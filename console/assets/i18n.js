@@ -1,4 +1,4 @@
-// Chooses the language, and words numbers and times in it.
+// Chooses the language, and formats numbers and times in it.
 
 import * as en from "./en.js";
 import * as zh from "./zh.js";
@@ -34,7 +34,7 @@ export function translatePage() {
 
 const units = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
-// span words a length of time in its two largest units.
+// span formats a length of time in its two largest units.
 export function span(ms) {
   if (ms < 1000) return t("unit.ms", { n: Math.round(ms) });
   if (ms < 59950) return t("unit.s", { n: Math.round(ms / 100) / 10 });

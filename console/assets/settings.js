@@ -12,9 +12,9 @@ const keys = Object.values(sections).flatMap(Object.keys);
 let saved, etag;
 export let draft;
 let steps = [];
-let faults = [];
+let fieldErrors = [];
 let refusal = null;
-// codesByMode remembers each mode's list, since a whitelist makes a terrible blacklist.
+// codesByMode remembers each mode's list, since the same codes mean the opposite in another mode.
 let codesByMode;
 
 const read = (policy, key) => key.split(".").reduce((section, name) => section[name], policy);
@@ -63,37 +63,37 @@ function edit(key, value) {
 const check = latest(async (isCurrent) => {
   const result = await post("schedule", draft).then((steps) => ({ steps, fields: [] }), (problem) => problem);
   if (!isCurrent()) return;
-  faults = result.fields;
+  fieldErrors = result.fields;
   steps = result.steps ?? steps;
   drawState();
 });
 const checkSoon = debounce(check);
 
-// attempt shows a refusal beside the buttons, or beside the fields at fault.
-const attempt = (action) => async (event) => {
+// showingErrors runs a request, and shows a refusal beside the buttons or the invalid fields.
+const showingErrors = (action) => async (event) => {
   event.preventDefault();
   try {
     await action();
   } catch (problem) {
-    [refusal, faults] = problem.kind === "invalid" ? [null, problem.fields] : [problem, faults];
+    [refusal, fieldErrors] = problem.kind === "invalid" ? [null, problem.fields] : [problem, fieldErrors];
     drawState();
     document.querySelector(".field.invalid")?.scrollIntoView({ block: "center" });
   }
 };
 
-$("policy").onsubmit = attempt(async () => {
+$("policy").onsubmit = showingErrors(async () => {
   await begin(await request("PUT", "policy", draft, { "If-Match": etag }));
   toast(t("settings.saved"));
 });
-$("discard").onclick = attempt(async () => begin(await request("GET", "policy")));
+$("discard").onclick = showingErrors(async () => begin(await request("GET", "policy")));
 $("reset").onclick = () => replaceDraft(about.defaults);
-$("merge").onclick = attempt(async () => {
+$("merge").onclick = showingErrors(async () => {
   const current = await request("GET", "policy");
   const merged = structuredClone(current.data);
-  const mine = editedKeys();
+  const edited = editedKeys();
   // A list of codes means nothing without its mode.
-  if (mine.includes("retry.mode") || mine.includes("retry.codes")) mine.push("retry.mode", "retry.codes");
-  for (const key of mine) write(merged, key, read(draft, key));
+  if (edited.includes("retry.mode") || edited.includes("retry.codes")) edited.push("retry.mode", "retry.codes");
+  for (const key of edited) write(merged, key, read(draft, key));
   await begin(current, merged);
 });
 addEventListener("beforeunload", (event) => editedKeys().length && event.preventDefault());
@@ -121,7 +121,7 @@ function drawField(key, make) {
 function drawState() {
   const edited = editedKeys();
   for (const key of keys) {
-    const own = faults.filter(({ field }) => field === key || field.startsWith(key + "["));
+    const own = fieldErrors.filter(({ field }) => field === key || field.startsWith(key + "["));
     setText($("error-" + key), own.map(describeFault).join("\n"));
     $(key).ariaInvalid = own.length > 0;
     $("field-" + key).classList.toggle("invalid", own.length > 0);
@@ -130,14 +130,14 @@ function drawState() {
   $("section-retry").classList.toggle("ignored", !draft.enabled);
   $("section-fallback").classList.toggle("ignored", !draft.enabled || !draft.fallback.enabled);
   $("field-retry.codes").classList.toggle("ignored", draft.retry.mode === "any");
-  $("schedule").classList.toggle("ignored", faults.length > 0);
+  $("schedule").classList.toggle("ignored", fieldErrors.length > 0);
   fill($("schedule"), plot(steps));
 
   const conflict = refusal?.kind === "changed";
-  const state = faults.length ? t("settings.invalid", { n: faults.length })
+  const state = fieldErrors.length ? t("settings.invalid", { n: fieldErrors.length })
     : edited.length ? t("settings.edited", { n: edited.length }) : t("settings.inForce");
   setText($("save-state"), refusal?.text ?? state);
-  $("save-state").className = refusal || faults.length ? "error" : "";
+  $("save-state").className = refusal || fieldErrors.length ? "error" : "";
   $("save").disabled = $("discard").disabled = !edited.length;
   $("save").hidden = conflict;
   $("merge").hidden = !conflict;
@@ -146,5 +146,5 @@ function drawState() {
 
 function describeFault({ field, message }) {
   const index = field.match(/\[(\d+)\]/)?.[1];
-  return index ? t("failover.fault", { n: Number(index) + 1, fault: phrase(message) }) : phrase(message);
+  return index ? t("failover.error", { n: Number(index) + 1, error: phrase(message) }) : phrase(message);
 }

@@ -1,19 +1,19 @@
-// Sends an order for one call or many, after asking whatever it needs to.
+// Sends an action on one call or many, after asking the user to confirm it.
 
 import { post } from "./api.js";
 import { $, fill, h, toast } from "./dom.js";
 import { t } from "./i18n.js";
 import { providerSelect, targetName } from "./parts.js";
 
-export async function steer(order, n) {
-  const harmless = order.action === "retry" && order.call;
-  const answer = harmless ? {} : await ask(order, n);
+export async function steer(request, n) {
+  const harmless = request.action === "retry" && request.call;
+  const answer = harmless ? {} : await ask(request, n);
   if (!answer) return;
   try {
-    if (order.filter) toast(t("steer.working", { n }));
-    const { done, skipped, failed, error } = await post("steer", { ...order, ...answer });
+    if (request.filter) toast(t("steer.working", { n }));
+    const { done, skipped, failed, error } = await post("steer", { ...request, ...answer });
     const report = [
-      (done || !(skipped || failed)) && t("steer.done." + order.action, { n: done }),
+      (done || !(skipped || failed)) && t("steer.done." + request.action, { n: done }),
       skipped && t("steer.skipped", { n: skipped }),
       failed && t("steer.failed", { n: failed, error }),
     ];
@@ -23,7 +23,7 @@ export async function steer(order, n) {
   }
 }
 
-// ask resolves to what the order should add, or to null if it is called off.
+// ask resolves to the fields to add to the request, or to null if the user declines.
 function ask({ action, call, filter }, n) {
   const dialog = $("confirm");
   const provider = providerSelect("", t("steer.same"));

@@ -18,13 +18,13 @@ let result = null;
 let asked;
 
 async function run() {
-  const typed = $("trial-status").value.trim();
-  const trial = { policy: settings.draft, text: $("trial").value, status: typed ? parseInt(typed, 10) || -1 : 0 };
-  if (asked === JSON.stringify(trial)) return;
-  asked = JSON.stringify(trial);
-  const mine = asked;
-  const answer = trial.text.trim() || typed ? await post("try", trial).catch((problem) => problem) : null;
-  if (asked !== mine) return;
+  const typed = $("try-status").value.trim();
+  const request = { policy: settings.draft, text: $("try-text").value, status: typed ? parseInt(typed, 10) || -1 : 0 };
+  if (asked === JSON.stringify(request)) return;
+  asked = JSON.stringify(request);
+  const sent = asked;
+  const answer = request.text.trim() || typed ? await post("try", request).catch((problem) => problem) : null;
+  if (asked !== sent) return;
   if (answer?.kind === "unreachable") asked = null;
   result = answer;
   draw();
@@ -35,11 +35,11 @@ export async function refresh() {
   await run();
 }
 
-$("trial").oninput = $("trial-status").oninput = debounce(run);
+$("try-text").oninput = $("try-status").oninput = debounce(run);
 
 export function draw() {
   fill($("samples"), h("span.muted", t("try.samples")), Object.entries(samples).map(([name, text]) => {
-    const onclick = () => (($("trial").value = text), ($("trial-status").value = ""), run());
+    const onclick = () => (($("try-text").value = text), ($("try-status").value = ""), run());
     return h("button", { onclick }, t("try.sample." + name));
   }));
   const edits = settings.editedKeys().length;
@@ -49,11 +49,11 @@ export function draw() {
 function drawResult() {
   if (!result) return h("p.empty", t("try.empty"));
   if (result instanceof Problem) return h("p.error", result.text);
-  if (!result.code) return h("p.outcome", codeBadge(), " ", t("try.answer"));
+  if (!result.code) return h("p.verdict-code", codeBadge(), " ", t("try.answer"));
   const fact = (name, ...value) => value[0] && [h("dt", t(name)), h("dd", value)];
   return [
-    h("p.outcome", codeBadge(result.code, result.status), " ", t("code." + result.code)),
-    h("ol.story", story(result).filter(Boolean).map((line) => h("li", line))),
+    h("p.verdict-code", codeBadge(result.code, result.status), " ", t("code." + result.code)),
+    h("ol.forecast", forecast(result).filter(Boolean).map((line) => h("li", line))),
     result.steps.length > 0 && plot(result.steps),
     h("dl",
       fact("try.message", result.message),
@@ -62,12 +62,12 @@ function drawResult() {
   ];
 }
 
-function story({ code, steps, stop, failover, hold }) {
+function forecast({ code, steps, stop, failover, hold }) {
   const [retries, fallbacks] = ["retry", "fallback"].map((stage) => steps.filter((step) => step.stage === stage));
   return [
-    retries.length ? t("story.retry", { n: retries.length }) : t("story.noRetry"),
-    fallbacks.length && t("story.fallback", { n: fallbacks.length, keyword: fallbacks[0].keyword }),
-    failover && t("story.failover", { targets: failover.map(targetName).join(" → "), stop: phrase(stop) }),
-    hold ? t("story.hold", { hold }) : t(failover ? "story.failAfter" : "story.fail", { code, stop: phrase(stop) }),
+    retries.length ? t("forecast.retry", { n: retries.length }) : t("forecast.noRetry"),
+    fallbacks.length && t("forecast.fallback", { n: fallbacks.length, keyword: fallbacks[0].keyword }),
+    failover && t("forecast.failover", { targets: failover.map(targetName).join(" → "), stop: phrase(stop) }),
+    hold ? t("forecast.hold", { hold }) : t(failover ? "forecast.failAfter" : "forecast.fail", { code, stop: phrase(stop) }),
   ];
 }

@@ -51,7 +51,7 @@ func TestExplainShowsTheRuleAndTheSchedule(t *testing.T) {
 	assert.Regexp(t, `(?s)^r: SERVER \(HTTP 503\): overloaded\n  rule +\S+: .*retries after 500ms, 1s\n.*"overloaded": retries after 2s, 4s, 8s\n.*retries used up`, out)
 }
 
-// exports holds one call's history, as the Temporal CLI and the Web UI saved it.
+// exports returns the folder with one call's history, as the Temporal CLI and the Web UI saved it.
 func exports(t testing.TB) string {
 	dir, err := filepath.Abs("testdata/exports")
 	require.NoError(t, err)

@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// patience bounds what should take a second or two, on a machine that is busy.
-	patience = time.Minute
+	// waitLimit bounds what should take a second or two, on a machine that is busy.
+	waitLimit = time.Minute
 	quick    = "retry: {max_retries: 2, initial_delay: 10ms}\nfallback: {max_retries: 2, initial_delay: 10ms}\n"
 )
 
@@ -170,7 +170,7 @@ func (p *process) exits(status int) *process {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		require.FailNow(p.t, "it hangs", "%s", p)
 	}
 	require.Equal(p.t, status, p.cmd.ProcessState.ExitCode(), "%s", p)
@@ -179,7 +179,7 @@ func (p *process) exits(status int) *process {
 
 func (p *process) await(on *output, text string) *process {
 	p.t.Helper()
-	require.Eventually(p.t, func() bool { return strings.Contains(on.String(), text) }, patience, 10*time.Millisecond, "no %q from %s", text, p)
+	require.Eventually(p.t, func() bool { return strings.Contains(on.String(), text) }, waitLimit, 10*time.Millisecond, "no %q from %s", text, p)
 	return p
 }
 

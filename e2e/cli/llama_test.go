@@ -37,7 +37,7 @@ func TestAgainstLlamaServer(t *testing.T) {
 		return append([]string{"run", "--json", "--request", u.write("request.json", request)}, more...)
 	}
 	server := launch()
-	require.Eventually(t, func() bool { return healthy(root) }, patience, 50*time.Millisecond, "%s", server)
+	require.Eventually(t, func() bool { return healthy(root) }, waitLimit, 50*time.Millisecond, "%s", server)
 	const text = "response.choices.0.message.content"
 
 	p := u.ok(ask("hello", 20)...)
@@ -56,7 +56,7 @@ func TestAgainstLlamaServer(t *testing.T) {
 
 	const long = 3000
 	p = u.start(ask("hello", long, "--stream")...)
-	require.Eventually(t, func() bool { return p.stderr.String() != "" }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return p.stderr.String() != "" }, waitLimit, time.Millisecond)
 	server.kill()
 	p.says("[void")
 	launch()

@@ -52,7 +52,7 @@ func TestRunServesNoOtherUser(t *testing.T) {
 	assert.Empty(t, second.ports(), "a command that does not run the server needs no port")
 
 	first.kill()
-	require.Eventually(t, func() bool { return len(second.ports()) > 0 }, patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return len(second.ports()) > 0 }, waitLimit, 50*time.Millisecond)
 	assert.Contains(t, u.ok("status").stdout.String(), "first")
 	assertClosed(t, uid, second.ports())
 }
@@ -114,7 +114,7 @@ func TestWorkersConsoleAndOtherUsers(t *testing.T) {
 func TestAnotherUsersDataDirectoryIsRefused(t *testing.T) {
 	needsRoot(t)
 	u := newUser(t).unprivileged()
-	dir := filepath.Join(u.home, "theirs")
+	dir := filepath.Join(u.home, "other-user")
 	require.NoError(t, os.Mkdir(dir, 0o700))
 	require.NoError(t, os.Chmod(dir, 0o777))
 	require.NoError(t, os.Chown(dir, otherUID, otherUID))

@@ -26,9 +26,9 @@ import (
 )
 
 const (
-	// probeEnv turns the test binary into a client that makes one request and prints the outcome.
+	// probeEnv turns the test binary into a client that makes one request and prints the result.
 	probeEnv = "LLMRETRY_TEST_PROBE"
-	// noAnswer is the outcome if the connection ends without a response.
+	// noAnswer is the result if the connection ends without a response.
 	noAnswer = "no answer"
 
 	// ownerUID is "nobody": Temporal does not start for a user who has no name.
@@ -44,7 +44,7 @@ func init() {
 
 // request tries an http://, grpc:// or grpcs:// URL with no credentials.
 func request(target string) string {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	switch scheme, address, _ := strings.Cut(target, "://"); scheme {
 	case "grpc":
@@ -52,7 +52,7 @@ func request(target string) string {
 	case "grpcs":
 		return requestGRPC(ctx, address, credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}))
 	}
-	resp, err := (&http.Client{Timeout: patience}).Get(target)
+	resp, err := (&http.Client{Timeout: waitLimit}).Get(target)
 	if err != nil {
 		return noAnswer
 	}
@@ -88,9 +88,9 @@ func probe(t *testing.T, uid int, target string) string {
 	// The binary's own path leads through a directory that others cannot enter.
 	cmd := exec.CommandContext(t.Context(), "/proc/self/exe")
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", []string{probeEnv + "=" + target}, asUser(uid)
-	outcome, err := cmd.Output()
+	result, err := cmd.Output()
 	require.NoError(t, err)
-	return string(outcome)
+	return string(result)
 }
 
 // ports returns the TCP addresses on which the process listens. It fails the

@@ -22,8 +22,8 @@ func TestDemo(t *testing.T) {
 	u.write("llmretry/llmretry.yaml", "not: [valid")
 	u.write("tmp/keep", "")
 	p := u.with("TEMPORAL_PROFILE=missing", "TMPDIR="+filepath.Join(u.home, "tmp")).ok("demo")
-	for _, moral := range []string{"Stated wait obeyed", "saw 1 request", "Rescued by the fallback stage"} {
-		assert.Contains(t, p.stdout.String(), moral)
+	for _, conclusion := range []string{"Stated wait obeyed", "saw 1 request", "Rescued by the fallback stage"} {
+		assert.Contains(t, p.stdout.String(), conclusion)
 	}
 	assert.Zero(t, u.requests(), "the user's provider is left alone")
 	left, err := os.ReadDir(filepath.Join(u.home, "tmp"))
@@ -67,7 +67,7 @@ func TestOtherAPIsAndProviders(t *testing.T) {
 	assert.Equal(t, "/v1/embeddings", u.provider.Requests()[1].URI)
 }
 
-func TestEveryFailedAttemptIsMentionedOnce(t *testing.T) {
+func TestEveryFailedAttemptIsPrintedOnce(t *testing.T) {
 	u := newUser(t, llmtest.Fail(http.StatusServiceUnavailable, "overloaded "+hostile))
 	p := u.fails(call("c", "--json", "--config", u.write("c.yaml", quick))...)
 

@@ -15,14 +15,14 @@ import (
 )
 
 func get(t *testing.T, url string) int {
-	resp, err := (&http.Client{Timeout: patience}).Get(url)
+	resp, err := (&http.Client{Timeout: waitLimit}).Get(url)
 	require.NoError(t, err)
 	require.NoError(t, resp.Body.Close())
 	return resp.StatusCode
 }
 
 func (u *user) awaitRequests(n int) {
-	require.Eventually(u.t, func() bool { return u.requests() >= n }, patience, 10*time.Millisecond)
+	require.Eventually(u.t, func() bool { return u.requests() >= n }, waitLimit, 10*time.Millisecond)
 }
 
 func TestDev(t *testing.T) {

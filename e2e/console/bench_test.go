@@ -33,7 +33,7 @@ func BenchmarkLargeNamespace(b *testing.B) {
 			samples := map[string][]time.Duration{}
 			for b.Loop() {
 				if len(samples) > 0 {
-					time.Sleep(31 * time.Second) // until the last console's sweep ends
+					time.Sleep(31 * time.Second) // The last console's poller stops in this time.
 				}
 				start := time.Now()
 				calls, err := r.List(b.Context(), starter.Filter{})

@@ -78,18 +78,18 @@ func newTab(t testing.TB) *tab {
 func openConsole(t testing.TB, url string) *tab {
 	t.Helper()
 	b := newTab(t)
-	_, err := b.page.EvalOnNewDocument(`window.faults = [];
+	_, err := b.page.EvalOnNewDocument(`window.pageErrors = [];
 		for (const type of ["error", "unhandledrejection", "securitypolicyviolation"])
-			addEventListener(type, (e) => faults.push(String(e.error?.stack ?? e.reason?.stack ?? e.violatedDirective)));`)
+			addEventListener(type, (e) => pageErrors.push(String(e.error?.stack ?? e.reason?.stack ?? e.violatedDirective)));`)
 	require.NoError(t, err)
 	b.visit(url)
-	t.Cleanup(func() { assert.Empty(t, b.eval(`() => faults.join("\n")`)) })
+	t.Cleanup(func() { assert.Empty(t, b.eval(`() => pageErrors.join("\n")`)) })
 	return b
 }
 
 func (b *tab) visit(url string) {
 	b.t.Helper()
-	require.NoError(b.t, b.page.Timeout(patience).Navigate(url))
+	require.NoError(b.t, b.page.Timeout(waitLimit).Navigate(url))
 }
 
 func (b *tab) resize(width, height int) {
@@ -99,7 +99,7 @@ func (b *tab) resize(width, height int) {
 
 func (b *tab) eval(function string, args ...any) string {
 	b.t.Helper()
-	result, err := b.page.Timeout(patience).Eval(function, args...)
+	result, err := b.page.Timeout(waitLimit).Eval(function, args...)
 	require.NoError(b.t, err)
 	return result.Value.String()
 }
@@ -118,12 +118,12 @@ func (b *tab) see(selector string, patterns ...string) {
 func (b *tab) await(patterns []string, function string, args ...any) {
 	b.t.Helper()
 	require.EventuallyWithT(b.t, func(t *assert.CollectT) {
-		text, err := b.page.Timeout(patience).Eval(function, args...)
+		text, err := b.page.Timeout(waitLimit).Eval(function, args...)
 		require.NoError(t, err)
 		for _, pattern := range patterns {
 			assert.Regexp(t, pattern, text.Value.String())
 		}
-	}, patience, 50*time.Millisecond)
+	}, waitLimit, 50*time.Millisecond)
 }
 
 // with acts on an element, and again if the page redrew it meanwhile.
@@ -133,7 +133,7 @@ func (b *tab) with(selector string, act func(*rod.Element) error) {
 		element, err := b.page.Timeout(5 * time.Second).Element(selector)
 		require.NoError(t, err, selector)
 		require.NoError(t, act(element), selector)
-	}, patience, 10*time.Millisecond)
+	}, waitLimit, 10*time.Millisecond)
 }
 
 func (b *tab) click(selector string) {

@@ -59,7 +59,7 @@ func TestRetryNowEndsATenMinuteWait(t *testing.T) {
 	b.see(".call", "ten/minutes #1", "Summarise", "Waiting", "retry 1 of 5", "RATE_LIMIT 429", "openai/gpt-4o", `9:[345]\d`)
 	b.see("#gates", "openai/gpt-4o", "Shut")
 	first := b.text(".call .countdown")
-	require.Eventually(t, func() bool { return b.text(".call .countdown") < first }, patience, 100*time.Millisecond, "the countdown ticks")
+	require.Eventually(t, func() bool { return b.text(".call .countdown") < first }, waitLimit, 100*time.Millisecond, "the countdown ticks")
 	assert.Contains(t, b.eval(`() => document.querySelector(".call a").href`), webUI+"/namespaces/default/workflows/ten%2Fminutes%20%231/")
 	b.click(".unfold")
 	b.see(".attempts", "Rate limit reached", "wait 10m · stated wait")

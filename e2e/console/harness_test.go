@@ -27,7 +27,7 @@ import (
 	"github.com/llmretry/llmretry/workflows"
 )
 
-const patience = 30 * time.Second
+const waitLimit = 30 * time.Second
 
 var (
 	serverAddr, webUI string
@@ -139,7 +139,7 @@ func (r *rig) script(id, model string, steps ...llmtest.Step) json.RawMessage {
 }
 
 func (r *rig) wait(id string) (result workflows.ChatResult, err error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), waitLimit)
 	defer cancel()
 	err = r.Wait(ctx, id, &result, nil)
 	return result, err
@@ -151,7 +151,7 @@ func (r *rig) await(id, position string) {
 	require.Eventually(r.t, func() bool {
 		calls, err := r.List(r.t.Context(), starter.Filter{WorkflowID: id})
 		return err == nil && len(calls) > 0 && calls[0].State != starter.Running && calls[0].Position() == position
-	}, patience, 50*time.Millisecond, "%s never reached %s", id, position)
+	}, waitLimit, 50*time.Millisecond, "%s never reached %s", id, position)
 }
 
 func (r *rig) config() string {

@@ -110,7 +110,7 @@ func TestAHandEditIsNotOverwritten(t *testing.T) {
 func TestTryUsesTheUnsavedPolicy(t *testing.T) {
 	r := newRig(t, "")
 	b := openConsole(t, r.worker.ConsoleURL()+"/#try")
-	b.fill("trial", "HTTP/1.1 400 Bad Request\n\n"+`{"error":{"message":"the <b>hamster</b> is asleep"}}`)
+	b.fill("try-text", "HTTP/1.1 400 Bad Request\n\n"+`{"error":{"message":"the <b>hamster</b> is asleep"}}`)
 	b.see("#verdict", "INVALID_REQUEST 400", "does not retry", "<b>hamster</b>", "not retried")
 
 	b.click(`nav [href="#settings"]`)
@@ -148,7 +148,7 @@ func TestLanguageSwitchesLive(t *testing.T) {
 	}
 
 	b.click("#discard")
-	r.start("chinese", "m", limited(patience*2))
+	r.start("chinese", "m", limited(waitLimit*2))
 	b.click(`nav [href="#calls"]`)
 	b.see("#calls-tab", "1 个调用受阻", "等待中", "重试 1 / 5", "触发限流")
 	b.click("#language")

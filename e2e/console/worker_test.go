@@ -72,13 +72,13 @@ func TestMetricsHealthAndLog(t *testing.T) {
 	assert.NotContains(t, logged(), "private prompt")
 
 	r.editConfig("max_retries: 1", "max_retries: many")
-	require.Eventually(t, func() bool { return strings.Contains(logged(), "Keeping the last good config") }, patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return strings.Contains(logged(), "Keeping the last good config") }, waitLimit, 50*time.Millisecond)
 }
 
 func TestStopLetsARequestFinish(t *testing.T) {
 	r := newRig(t, "")
 	r.start("in-flight", "m", llmtest.Step{Text: "ok", Delay: 300 * time.Millisecond})
-	require.Eventually(t, func() bool { return r.requests("in-flight") == 1 }, patience, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return r.requests("in-flight") == 1 }, waitLimit, 5*time.Millisecond)
 	r.worker.Stop()
 	_, err := net.Dial("tcp", strings.TrimPrefix(r.worker.ConsoleURL(), "http://"))
 	require.Error(t, err, "the port is closed")

@@ -32,7 +32,7 @@ func (f Files) Plugin() llmretry.Options {
 	}
 	dir, err := f.Dir()
 	if err != nil {
-		return llmretry.Options{} // a container's user may have no home, and then has no file there
+		return llmretry.Options{} // A container's user may have no home directory, and so no default file.
 	}
 	return llmretry.Options{ConfigFile: filepath.Join(dir, "llmretry.yaml"), ConfigFileOptional: true}
 }

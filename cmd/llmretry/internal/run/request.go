@@ -15,14 +15,14 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/llmretry/llmretry/classify"
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/fault"
+	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/textfile"
 	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// maxFile leaves room for the indentation that a request loses on its way.
+// maxFile leaves room for the indentation that is removed before a request is stored.
 const maxFile = 4 * starter.MaxRequestSize
 
 var workflowOf = map[answer.API]string{
@@ -106,7 +106,7 @@ func read(path string) (text []byte, err error) {
 		err = fmt.Errorf("%s: %w", nameOf(path), err)
 	}
 	if errors.Is(err, textfile.ErrTooLarge) {
-		return nil, fault.WithCode(classify.RequestTooLarge, err)
+		return nil, backend.WithCode(classify.RequestTooLarge, err)
 	}
 	// JSON would turn each such byte into U+FFFD, and the model would answer that.
 	if err == nil && !utf8.Valid(text) {
@@ -138,7 +138,7 @@ func checkJSON(text []byte) error {
 	return nil
 }
 
-// apiOf goes by the fields that only one API has.
+// apiOf tells a request's API by the fields that only one API has.
 func apiOf(request gjson.Result) (answer.API, error) {
 	has := func(fields ...string) bool {
 		return slices.ContainsFunc(fields, func(field string) bool { return request.Get(field).Exists() })

@@ -13,16 +13,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
 	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/serviceerror"
 
-	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/fault"
-	"github.com/llmretry/llmretry/cmd/llmretry/internal/progress"
-	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/workflows"
@@ -41,15 +38,17 @@ type Call struct {
 	TaskQueue string
 	Files     backend.Files
 
-	Reporter *progress.Reporter
+	OnProgress func(starter.Call)
 	// Sink receives tokens only if this process makes the call.
 	Sink   activities.Sink
 	Logger *slog.Logger
 
 	// Stored is set once the server has the call, and so it can be joined.
 	Stored bool
+	// Result is set once the call has succeeded.
+	Result Result
 
-	server *backend.Backend
+	server *backend.Server
 }
 
 // Result is a workflow's result.
@@ -59,103 +58,84 @@ type Result struct {
 	JSON json.RawMessage
 }
 
+// IsText reports whether the text is all of the answer. Embeddings, tool calls,
+// refusals and further choices are only in its JSON.
+func (r Result) IsText() bool {
+	response := gjson.ParseBytes(r.Raw)
+	return r.Text() != "" && !response.Get("choices.1").Exists() &&
+		!response.Get("choices.0.message.tool_calls.0").Exists() && !response.Get(`output.#(call_id)`).Exists()
+}
+
 // NewID returns an id that is short enough to type.
 func NewID() string { return "call-" + strings.ToLower(rand.Text()[:12]) }
 
 // Do makes or joins the call, and waits for its end. Ending ctx leaves it stored.
-func (c *Call) Do(ctx context.Context) (*Result, error) {
+func (c *Call) Do(ctx context.Context) (err error) {
 	if len(c.ID) > maxID || !utf8.ValidString(c.ID) {
-		return nil, fmt.Errorf("--id must be UTF-8 text of at most %d bytes", maxID)
+		return fmt.Errorf("--id must be UTF-8 text of at most %d bytes", maxID)
 	}
-	choice, err := backend.Choose(c.Files)
-	if err != nil {
-		return nil, err
+	c.server, err = backend.Choose(c.Files)
+	switch outside := c.server.Outside(); {
+	case err != nil:
+		return err
+	case outside && c.Files.Config != "":
+		return fmt.Errorf("--config is refused: the workers of %s make the call, under their own config", c.server)
+	case outside && !wire.FitsHeader(c.ID):
+		return errors.New("--id must be printable ASCII on an outside server: Temporal's Go SDK cannot send any other, and its workers may use that")
+	case !outside && c.TaskQueue != "":
+		return errors.New("--task-queue is for an outside server, and none is configured")
 	}
-	if choice.Outside() && c.Files.Config != "" {
-		return nil, fmt.Errorf("--config is refused: the workers of %s make the call, under their own config", choice)
-	}
-	if choice.Outside() && !wire.FitsHeader(c.ID) {
-		return nil, errors.New("--id must be printable ASCII on an outside server: Temporal's Go SDK cannot send any other, and its workers may use that")
-	}
-	if !choice.Outside() && c.TaskQueue != "" {
-		return nil, errors.New("--task-queue is for an outside server, and none is configured")
-	}
-	if c.server, err = choice.Connect(ctx, c.Logger); err != nil {
-		return nil, err
-	}
-	defer c.server.Close()
-	existing, err := c.server.Find(ctx, c.ID)
-	if err != nil {
-		return nil, err
-	}
-	return c.route(ctx, existing)
+	return c.server.Connect(ctx, c.Logger, func() error { return c.route(ctx) })
 }
 
-// route decides whose worker makes the call. existing is nil for a new one.
-func (c *Call) route(ctx context.Context, existing *workflow.WorkflowExecutionInfo) (*Result, error) {
-	queue, dev := existing.GetTaskQueue(), c.server.Dev()
-	if dev && (existing == nil || queue == starter.DefaultTaskQueue) && c.Files.Config != "" {
-		return nil, errors.New("--config is refused: llmretry dev is running, and makes the call under its own config")
+// route decides which worker makes the call.
+func (c *Call) route(ctx context.Context) error {
+	described, err := c.server.Client.DescribeWorkflowExecution(ctx, c.ID, "")
+	if _, isNew := errors.AsType[*serviceerror.NotFound](err); err != nil && !isNew {
+		return c.server.LookupError(c.ID, err)
+	}
+	existing := described.GetWorkflowExecutionInfo() // This is nil for a new call.
+	queue := cmp.Or(existing.GetTaskQueue(), c.TaskQueue, starter.DefaultTaskQueue)
+	onDev := c.server.DevPolls(queue)
+	if onDev && c.Files.Config != "" {
+		return errors.New("--config is refused: llmretry dev is running, and makes the call under its own config")
 	}
 	if existing != nil {
-		// Before any worker starts, so that another request under this id revives nothing.
-		if err := c.start(ctx, c.server.Starter(queue)); err != nil {
-			return nil, err
+		// Compare the requests before any worker starts, so that a refused join sends nothing.
+		if err := c.start(ctx, queue); err != nil {
+			return err
 		}
 	}
 	switch {
 	case existing != nil && existing.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
 		return c.wait(ctx)
-	case c.server.Outside():
-		calls := c.server.Starter(cmp.Or(queue, c.TaskQueue))
-		return c.onTheirWorkers(ctx, calls, calls.CheckWorkers)
-	case dev && (existing == nil || queue == starter.DefaultTaskQueue):
-		return c.onTheirWorkers(ctx, c.server.Starter(""), c.checkDev)
+	case c.server.Outside() || onDev:
+		return c.onRemoteWorkers(ctx, queue)
+	case existing != nil:
+		return c.onLocalWorker(ctx, queue)
 	default:
-		return c.onOwnWorker(ctx, cmp.Or(queue, ownQueue(c.ID)))
+		return c.onLocalWorker(ctx, backend.RunQueue(c.ID))
 	}
 }
 
 // start stores the call, or checks that the stored one has the same request.
-func (c *Call) start(ctx context.Context, calls *starter.Client) error {
+func (c *Call) start(ctx context.Context, queue string) error {
 	if c.Stored {
 		return nil
 	}
-	// Interrupted half-way, nobody could say whether the call was stored.
-	_, err := calls.Start(context.WithoutCancel(ctx), workflowOf[c.Request.API], c.Request.Body, starter.CallOptions{ID: c.ID, Provider: c.Provider})
+	// If this were interrupted, nobody could say whether the call was stored.
+	_, err := c.server.Starter(queue).Start(context.WithoutCancel(ctx), workflowOf[c.Request.API], c.Request.Body, starter.CallOptions{ID: c.ID, Provider: c.Provider})
 	if errors.Is(err, starter.ErrDifferentRequest) {
 		return fmt.Errorf("%w; repeat the first request, or use another --id", err)
 	}
 	c.Stored = err == nil
-	return fault.WithCode(classify.Transport, err)
+	return backend.WithCode(classify.Transport, err)
 }
 
-func (c *Call) wait(ctx context.Context) (*Result, error) {
-	var result Result
-	c.Reporter.Client = c.server.Starter("")
-	err := c.Reporter.Client.Wait(ctx, c.ID, &result.JSON, func(call starter.Call) { c.Reporter.Update(ctx, call) })
+func (c *Call) wait(ctx context.Context) error {
+	err := c.server.Starter("").Wait(ctx, c.ID, &c.Result.JSON, c.OnProgress)
 	if err == nil {
-		err = json.Unmarshal(result.JSON, &result.Result)
+		err = json.Unmarshal(c.Result.JSON, &c.Result.Result)
 	}
-	if failure, ok := errors.AsType[*workflows.Error](err); ok {
-		result.Attempts = failure.Attempts
-	}
-	c.Reporter.Finish(result.Attempts)
-	if err != nil {
-		return nil, fault.WithCode(classify.Unknown, err)
-	}
-	return &result, nil
-}
-
-// checkKey refuses a call that could only fail with AUTH, and so use up its id.
-func (c *Call) checkKey(options llmretry.Options) error {
-	plugin, err := llmretry.New(options)
-	if err != nil {
-		return err
-	}
-	to, err := host.Of(plugin).Config.Current().Providers.Endpoint(c.Provider)
-	if err != nil {
-		return err
-	}
-	return fault.WithCode(classify.Auth, to.Unready)
+	return backend.WithCode(classify.Unknown, err)
 }

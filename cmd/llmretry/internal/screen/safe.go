@@ -13,7 +13,7 @@ func Safe(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
 		switch {
-		case r == '\r': // before a line feed it adds nothing, and alone it overwrites the line
+		case r == '\r': // Before a line feed it adds nothing, and alone it overwrites the line.
 		case r != '\n' && r != '\t' && unicode.IsControl(r), reorders(r):
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		default:

@@ -133,7 +133,7 @@ func (s *Screen) Table(indent string, rows [][]string) {
 		for i, cell := range row {
 			cells[i] = OneLine(cell)
 		}
-		_, _ = io.WriteString(columns, indent+strings.Join(cells, "\t")+"\n") // to memory
+		_, _ = io.WriteString(columns, indent+strings.Join(cells, "\t")+"\n") // Writing to memory cannot fail.
 	}
 	_ = columns.Flush()
 	s.Text(Plain, table.String())

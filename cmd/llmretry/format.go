@@ -1,4 +1,4 @@
-package progress
+package main
 
 import (
 	"fmt"
@@ -9,8 +9,8 @@ import (
 	"github.com/llmretry/llmretry/starter"
 )
 
-// Position names an attempt as a waiting call is named, such as "retry 2".
-func Position(a policy.Attempt) string {
+// attemptName names an attempt as a waiting call is named, such as "retry 2".
+func attemptName(a policy.Attempt) string {
 	switch {
 	case a.Stage == policy.FallbackStage:
 		return fmt.Sprintf("fallback retry %d", a.Number)
@@ -21,24 +21,24 @@ func Position(a policy.Attempt) string {
 	}
 }
 
-// Outcome returns an attempt's code, status and message, or "OK".
-func Outcome(a policy.Attempt) string {
+// attemptResult returns an attempt's code, status and message, or "OK".
+func attemptResult(a policy.Attempt) string {
 	if a.Code == "" {
 		return "OK"
 	}
 	return (&classify.Failure{Code: a.Code, Status: a.Status, Message: a.Message}).Error()
 }
 
-// Sequel says what was decided after an attempt, if anything.
-func Sequel(a policy.Attempt) string {
+// nextStep says what was decided after an attempt, if anything.
+func nextStep(a policy.Attempt) string {
 	if a.Wait > 0 {
-		return fmt.Sprintf("wait %s (%s)", Rounded(a.Wait.Std()), a.Why)
+		return fmt.Sprintf("wait %s (%s)", rounded(a.Wait.Std()), a.Why)
 	}
 	return a.Why
 }
 
-// Rounded spells a duration with no more digits than a person wants.
-func Rounded(d time.Duration) string {
+// rounded formats a duration with no more digits than a person wants.
+func rounded(d time.Duration) string {
 	unit := time.Second
 	switch {
 	case d < time.Second:
@@ -49,18 +49,21 @@ func Rounded(d time.Duration) string {
 	return policy.Duration(d.Round(unit)).String()
 }
 
-// TimeLeft counts down a call's wait in whole seconds, and is "" if it has none.
-func TimeLeft(call starter.Call) string {
+func roundUp(d, unit time.Duration) time.Duration { return (d + unit - 1).Truncate(unit) }
+
+// timeLeft counts down a call's wait in whole seconds, and is "" if it has none.
+func timeLeft(call starter.Call) string {
 	left := time.Until(call.Until)
 	if call.State == starter.Running || left <= 0 {
 		return ""
 	}
-	return policy.Duration((left + time.Second - 1).Truncate(time.Second)).String()
+	return policy.Duration(roundUp(left, time.Second)).String()
 }
 
-// describe says what a call is doing, with the part that changes first.
-func describe(call starter.Call) string {
-	left, text := TimeLeft(call), call.Position()
+// describeCall says what a call is doing. The countdown comes early, since a narrow
+// terminal cuts the line short.
+func describeCall(call starter.Call) string {
+	left, text := timeLeft(call), call.Position()
 	switch {
 	case call.State == starter.Held && left != "":
 		text = "held for up to " + left

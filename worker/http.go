@@ -22,8 +22,9 @@ import (
 // ErrNeedsToken means that Listen is not on loopback, and there is no Token.
 var ErrNeedsToken = errors.New("any address but loopback needs a token")
 
-// site is the worker's port. Connections queue on it until the worker polls.
-type site struct {
+// httpServer serves the console, /metrics and /healthz. It listens from the start, and
+// connections queue until the worker polls.
+type httpServer struct {
 	listener net.Listener
 	server   http.Server
 	url      string
@@ -32,12 +33,12 @@ type site struct {
 	down     atomic.Bool
 }
 
-func openSite(options Options) (*site, error) {
+func listen(options Options) (*httpServer, error) {
 	host, address, err := resolve(options.Listen)
 	if err == nil && !address.IP.IsLoopback() && strings.TrimSpace(options.Token) == "" {
 		err = ErrNeedsToken
 	}
-	s := &site{hosts: slices.Clone(options.Hosts)}
+	s := &httpServer{hosts: slices.Clone(options.Hosts)}
 	if err == nil {
 		s.metrics, err = newMetrics(options.Logger)
 	}
@@ -60,18 +61,18 @@ func openSite(options Options) (*site, error) {
 }
 
 // resolve looks a name up once, so that the address checked is the one bound.
-func resolve(listen string) (host string, address *net.TCPAddr, err error) {
-	if !strings.Contains(listen, ":") {
-		listen = "127.0.0.1:" + listen
+func resolve(listenOn string) (host string, address *net.TCPAddr, err error) {
+	if !strings.Contains(listenOn, ":") {
+		listenOn = "127.0.0.1:" + listenOn
 	}
-	if host, _, err = net.SplitHostPort(listen); err != nil {
+	if host, _, err = net.SplitHostPort(listenOn); err != nil {
 		return "", nil, err
 	}
-	address, err = net.ResolveTCPAddr("tcp", listen)
+	address, err = net.ResolveTCPAddr("tcp", listenOn)
 	return host, address, err
 }
 
-func (s *site) serve(w *Worker, options Options) {
+func (s *httpServer) serve(w *Worker, options Options) {
 	pages := console.New(console.Options{
 		Plugin: w.plugin, Client: w.client, Namespace: options.Temporal.Namespace, DataConverter: options.Temporal.DataConverter,
 		WebUI: options.WebUI, Token: options.Token, Hosts: s.hosts, Metrics: s.metrics.page, Logger: options.Logger,
@@ -92,7 +93,7 @@ func (s *site) serve(w *Worker, options Options) {
 	}()
 }
 
-func (s *site) health(w http.ResponseWriter, _ *http.Request) {
+func (s *httpServer) health(w http.ResponseWriter, _ *http.Request) {
 	if s.down.Load() {
 		http.Error(w, "not polling", http.StatusServiceUnavailable)
 		return
@@ -100,11 +101,11 @@ func (s *site) health(w http.ResponseWriter, _ *http.Request) {
 	_, _ = io.WriteString(w, "ok\n")
 }
 
-func (s *site) close() {
-	// A browser's idle, never-used connection would hold Shutdown for five seconds.
+func (s *httpServer) close() {
+	// A browser's idle, never-used connection would delay Shutdown for five seconds.
 	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
 	defer cancel()
 	_ = s.server.Shutdown(ctx)
 	_ = s.server.Close()
-	_ = s.listener.Close() // in case it was never served
+	_ = s.listener.Close() // The server closes it only if it was ever served.
 }

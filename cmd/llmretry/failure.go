@@ -1,17 +1,17 @@
-// Package fault gives every error of a command the one shape that --json prints.
-package fault
+package main
 
 import (
 	"encoding/json"
 	"errors"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// Report is a failed command's JSON.
-type Report struct {
+// failureJSON is what --json prints for a failed command.
+type failureJSON struct {
 	Error struct {
 		Code    classify.Code `json:"code"`
 		Message string        `json:"message"`
@@ -21,30 +21,15 @@ type Report struct {
 	Response json.RawMessage `json:"response,omitempty"`
 }
 
-type coded struct {
-	error
-	code classify.Code
-}
-
-func (c coded) Unwrap() error { return c.error }
-
-// WithCode gives err a code and leaves its message alone. It returns nil for nil.
-func WithCode(code classify.Code, err error) error {
-	if err == nil {
-		return nil
-	}
-	return coded{err, code}
-}
-
-// Describe returns the report of err. An error with no code is bad input.
-func Describe(err error) Report {
-	report := Report{Attempts: []policy.Attempt{}}
+// describeFailure takes an error that has no code for bad input.
+func describeFailure(err error) failureJSON {
+	report := failureJSON{Attempts: []policy.Attempt{}}
 	report.Error.Code, report.Error.Message = classify.InvalidRequest, err.Error()
 	if failure, ok := errors.AsType[*workflows.Error](err); ok {
 		report.Error.Code, report.Error.Message = failure.Code, failure.Message
 		report.Attempts, report.Response = append(report.Attempts, failure.Attempts...), failure.Raw
-	} else if c, ok := errors.AsType[coded](err); ok {
-		report.Error.Code = c.code
+	} else if c, ok := errors.AsType[backend.CodedError](err); ok {
+		report.Error.Code = c.Code
 	}
 	return report
 }
