@@ -70,7 +70,7 @@ func (c *call) failureOfTimeout(ctx workflow.Context, input *wire.Call, timeout 
 	if kind == enums.TIMEOUT_TYPE_SCHEDULE_TO_CLOSE || kind == enums.TIMEOUT_TYPE_SCHEDULE_TO_START || c.outOfTime(ctx, 0) {
 		failure := c.timedOut(ctx)
 		if failure.Attempts = last.Attempts; last.State == wire.Running {
-			failure.Attempts = append(last.Attempts, attempts.Next(last, workflow.Now(ctx), &failure.Failure))
+			failure.Attempts = append(failure.Attempts, attempts.Next(last, workflow.Now(ctx), &failure.Failure))
 		}
 		return failure
 	}
