@@ -48,7 +48,7 @@ func (e *execution) follow(ctx context.Context) attempt {
 	if failure != nil {
 		return failedWith(failure)
 	}
-	stream := e.request(ctx, provider.Streams(e.call.Pending.Request))
+	stream := e.providerRequest(ctx, provider.Streams(e.call.Pending.Request))
 	if stream.Tokens == nil {
 		return e.poll(ctx, to)
 	}
@@ -72,7 +72,7 @@ func (e *execution) poll(ctx context.Context, to *provider.Endpoint) attempt {
 		if e.env.RealTime() && !sleep(ctx, wait) {
 			return attempt{deferral: &wire.Deferral{}}
 		}
-		made := e.retrieve(ctx, to, e.request(ctx, false))
+		made := e.retrieve(ctx, to, e.providerRequest(ctx, false))
 		var stated time.Duration
 		switch f := made.Failure; {
 		case hasEnded(made):

@@ -11,6 +11,7 @@ import (
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/attempts"
+	"github.com/llmretry/llmretry/internal/dialect"
 	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
@@ -35,25 +36,39 @@ type attempt struct {
 	deferral *wire.Deferral
 	// pending is a background response that has not ended.
 	pending *wire.Pending
+	// mends are the changes that a refusal calls for.
+	mends []dialect.Mend
 }
 
 func failedWith(f *classify.Failure) attempt { return attempt{Response: provider.Response{Failure: f}} }
 
-// callProvider makes one attempt: it loads the request, waits at the gate, and sends it.
+// callProvider makes one attempt: it loads the request, writes it as the target
+// accepts it, waits at the gate, and sends it.
 func (e *execution) callProvider(ctx context.Context) attempt {
 	to, failure := e.endpoint()
 	if failure != nil {
 		return failedWith(failure)
 	}
-	body, deferral := e.loadRequest(ctx, to.ModelField(e.call.API, e.call.Target.Model))
+	loaded, deferral := e.loadRequest(ctx)
 	if deferral != nil {
 		return attempt{deferral: deferral}
 	}
-	return e.throughGate(ctx, body, func(onAccepted func()) attempt { return e.send(ctx, to, body, onAccepted) })
+	recipient := e.recipient()
+	body, err := e.body(loaded, to.ModelField(e.call.API, e.call.Target.Model), recipient)
+	if err != nil {
+		return attempt{deferral: &wire.Deferral{Unreadable: err.Error()}}
+	}
+	made := e.throughGate(ctx, body, func(onAccepted func()) attempt { return e.send(ctx, to, body, onAccepted) })
+	if made.Failure != nil {
+		made.mends = e.mendsFor(made, loaded, recipient)
+	} else if made.deferral == nil {
+		e.remember(recipient)
+	}
+	return made
 }
 
 func (e *execution) send(ctx context.Context, to *provider.Endpoint, body transcript.Body, onAccepted func()) attempt {
-	req := e.request(ctx, provider.Streams(body.Head))
+	req := e.providerRequest(ctx, provider.Streams(body.Head))
 	if req.Body, req.OnAccepted = body, onAccepted; e.attemptID() > 1 {
 		req.Tokens.Void()
 	}
@@ -89,6 +104,11 @@ func (e *execution) run(ctx context.Context, try func(*execution, context.Contex
 			return wire.Result{}, e.toError(failedWith(errPaused), stage.Step{})
 		case made.deferral != nil:
 			return e.deferred(*made.deferral, made.pending), nil
+		case len(made.mends) > 0:
+			if e.logMended(ctx, made); e.isStopping() || e.waitLeft() == 0 {
+				return e.deferred(wire.Deferral{}, nil), nil
+			}
+			continue
 		}
 
 		step := e.logFailure(ctx, e.nextRecord(made), made.Failure)
@@ -129,6 +149,15 @@ func (e *execution) logSuccess(ctx context.Context, made attempt) {
 	record.Status, record.RequestID = made.Status, wire.Clip(made.RequestID, 100)
 	e.update(func(p *wire.Progress) { p.Attempts = append(p.Attempts, record) })
 	e.observeSuccess(ctx, record, made.Usage)
+}
+
+// logMended logs a refusal that spends no retry, since the next request will differ.
+func (e *execution) logMended(ctx context.Context, made attempt) {
+	record := e.nextRecord(made)
+	record.Mend = dialect.Spell(made.mends)
+	record.Why = wire.Clip("mended: "+record.Mend, 150)
+	e.update(func(p *wire.Progress) { p.Attempts = append(p.Attempts, record) })
+	e.observeFailure(ctx, record, made.Failure)
 }
 
 // logFailure logs a failed attempt, and returns what follows it. The activity has

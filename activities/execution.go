@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
@@ -84,8 +86,10 @@ func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt con
 		runner: r, config: r.host.Config.Latest(), env: host.EnvironmentOf(ctx), info: activity.GetInfo(ctx), began: time.Now(),
 		stopping: activity.GetWorkerStopChannel(ctx), interrupt: interrupt, done: make(chan struct{}),
 	}
-	if to, err := e.config.Providers.Endpoint(call.Target.Provider); err == nil && call.API != "" {
-		call.Target.Provider = to.Name
+	for _, target := range []*policy.Target{&call.Target, cmp.Or(call.Own, &call.Target)} {
+		if to, err := e.config.Providers.Endpoint(target.Provider); err == nil && call.API != "" {
+			target.Provider = to.Name
+		}
 	}
 	call.HasBackup = call.HasBackup && call.LastBackup != call.Target
 	e.call, e.progress = call, call.Progress()
@@ -94,7 +98,7 @@ func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt con
 	var last wire.Progress
 	if call.Pending == nil && activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &last) == nil {
 		p := &e.progress
-		p.State, p.Execution, p.Attempts, p.Retry = last.State, last.Execution, last.Attempts, p.Retry+len(last.Attempts)
+		p.State, p.Execution, p.Attempts, p.Retry = last.State, last.Execution, last.Attempts, p.Retry+attempts.Spent(last.Attempts)
 	}
 	e.probe = call.Probe && e.info.Attempt == 1 || last.Due.Sub(e.info.StartedTime) > time.Second
 	return e

@@ -8,6 +8,7 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/gate"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
@@ -42,7 +43,7 @@ func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.
 		Limits:      gate.Limits{RequestsPerMinute: limit.RequestsPerMinute, TokensPerMinute: limit.TokensPerMinute, MaxConcurrent: limit.MaxConcurrent},
 		Tokens:      estimateTokens(body),
 		Since:       e.call.Since,
-		Spent:       e.call.Made + len(e.log()),
+		Spent:       e.call.Made + attempts.Spent(e.log()),
 		Patience:    e.waitLeft(),
 		Probe:       e.probe,
 		CanFailOver: e.call.HasBackup,

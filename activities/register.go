@@ -31,12 +31,12 @@ func Register[In, Out any](registry Registry, name string, fn func(context.Conte
 		if _, err := e.config.Providers.Endpoint(e.call.Target.Provider); err != nil {
 			return failedWith(wire.Refused(classify.InvalidRequest, "%v", err))
 		}
-		argument, deferral := e.loadRequest(ctx, e.call.Target.Model)
+		argument, deferral := e.loadRequest(ctx)
 		if deferral != nil {
 			return attempt{deferral: deferral}
 		}
 		var in In
-		if err := json.Unmarshal(argument.Head, &in); err != nil {
+		if err := json.Unmarshal(argument.head, &in); err != nil {
 			return failedWith(wire.Refused(classify.InvalidRequest, "%s cannot take this argument: %v", name, err))
 		}
 		return e.timed(context.WithValue(ctx, wrappedKey{}, true), 0, func(ctx context.Context) provider.Response {

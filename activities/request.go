@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidwall/sjson"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/workflow"
 
@@ -36,25 +35,17 @@ func (e *execution) endpoint() (*provider.Endpoint, *classify.Failure) {
 	return to, nil
 }
 
-// loadRequest returns the request to send, with model as its model. Failing to get
-// it is no fault of the provider's, so that defers the call rather than spend a retry.
-func (e *execution) loadRequest(ctx context.Context, model string) (transcript.Body, *wire.Deferral) {
+// loadRequest returns the call's request. Failing to get it is no fault of the
+// provider's, so that defers the call rather than spend a retry.
+func (e *execution) loadRequest(ctx context.Context) (request, *wire.Deferral) {
 	ctx, cancel := context.WithDeadline(ctx, e.began.Add(wire.MaxActivityWait))
 	defer cancel()
 	loaded, err := e.loadTranscript(ctx, e.info.WorkflowExecution, e.call.Request, wire.PageRequest{Call: e.call.Number})
 	if err != nil {
-		return transcript.Body{}, &wire.Deferral{Wait: policy.Duration(time.Second), Unreadable: err.Error()}
+		return request{}, &wire.Deferral{Wait: policy.Duration(time.Second), Unreadable: err.Error()}
 	}
-	body, err := transcript.NewBody(loaded.Data, func(head []byte) ([]byte, error) {
-		if !e.call.SwapModel && model == e.call.Target.Model {
-			return head, nil
-		}
-		return sjson.SetBytes(head, "model", model)
-	})
-	if err != nil {
-		return transcript.Body{}, &wire.Deferral{Unreadable: err.Error()}
-	}
-	return body, nil
+	head, messages := transcript.Split(loaded.Data)
+	return request{head, messages}, nil
 }
 
 // loadTranscript returns a transcript from the cache, and asks run for whatever is missing.
@@ -75,8 +66,8 @@ func (r *runner) llmretryCopy(ctx context.Context, in wire.Copy) ([]byte, error)
 	return carried.Page(in.Offset), err
 }
 
-// request returns what every request of this execution has. A streamed one feeds the sink.
-func (e *execution) request(ctx context.Context, streamed bool) provider.Request {
+// providerRequest returns what every request of this execution has. A streamed one feeds the sink.
+func (e *execution) providerRequest(ctx context.Context, streamed bool) provider.Request {
 	req := provider.Request{API: e.call.API, Model: e.call.Target.Model, Idle: e.call.Timeouts.Idle}
 	if sink := e.host.Sink; streamed && sink != nil {
 		run := e.info.WorkflowExecution

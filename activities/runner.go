@@ -6,17 +6,21 @@ import (
 	"slices"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
 
+	"github.com/llmretry/llmretry/internal/dialect"
 	"github.com/llmretry/llmretry/internal/gate"
 	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
+	"github.com/llmretry/llmretry/policy"
 )
 
 func init() {
 	host.NewActivities = func(h *host.Host, gates *gate.Set) host.Activities {
-		return &runner{host: h, gates: gates, executions: map[*execution]struct{}{}}
+		mends, _ := lru.New[policy.Target, []dialect.Mend](maxMendedTargets) // it fails only for a size below one
+		return &runner{host: h, gates: gates, mends: mends, executions: map[*execution]struct{}{}}
 	}
 }
 
@@ -26,6 +30,8 @@ type runner struct {
 	host   *host.Host
 	gates  *gate.Set
 	labels labelSet
+	// mends are those with which each target has answered.
+	mends *lru.Cache[policy.Target, []dialect.Mend]
 
 	tracking   sync.Mutex
 	executions map[*execution]struct{}

@@ -14,7 +14,8 @@ type Attempt struct {
 	ID     int    `json:"id,omitempty"`
 	Target Target `json:"target"`
 	Stage  Stage  `json:"stage"`
-	// Number counts from 1 within the stage, on this target.
+	// Number counts from 1 within the stage, on this target. An attempt with a
+	// Mend shares its number with the next one.
 	Number   int       `json:"number"`
 	Time     time.Time `json:"time"`
 	Duration Duration  `json:"duration"`
@@ -28,6 +29,18 @@ type Attempt struct {
 	// why there was none.
 	Wait Duration `json:"wait,omitempty"`
 	Why  string   `json:"why,omitempty"`
+	// Mend is set if the request was changed as this refusal asked, and sent again
+	// at once, which spends no retry. It lists the changes, with spaces between them.
+	Mend string `json:"mend,omitempty"`
+}
+
+// TargetFailure is how a call ended on one of its targets.
+type TargetFailure struct {
+	Target  Target        `json:"target"`
+	Code    classify.Code `json:"code"`
+	Status  int           `json:"status,omitempty"`
+	Message string        `json:"message"`
+	Stop    Stop          `json:"stop"`
 }
 
 // Stage is one of the two stages that send requests.

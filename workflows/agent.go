@@ -141,7 +141,7 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 		}
 		a.turns++
 		a.usage.add(gjson.GetBytes(got.body, "usage"))
-		a.lastPolicy = got.policy
+		a.lastPolicy = got.call.policy
 
 		result := &AgentResult{Raw: got.body, Turns: a.turns, Usage: a.usage}
 		calls := gjson.GetBytes(got.body, "choices.0.message.tool_calls").Array()
@@ -154,7 +154,7 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 		if result.Stopped = a.limitReached(); result.Stopped != "" {
 			return result, nil
 		}
-		messages, err := tools.run(ctx, calls)
+		messages, err := tools.run(ctx, calls, got.truncated)
 		if err == nil {
 			err = appendTo(a.conversation, messages)
 		}

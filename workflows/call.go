@@ -27,8 +27,8 @@ type callSpec struct {
 	api      answer.API
 	activity string
 	model    string
-	// movedTo, if set, is the target that an operator chose for an earlier call.
-	movedTo policy.Target
+	// route is zero outside a conversation.
+	route route
 
 	request transcript.Snapshot
 	// conversation names the transcript, if it outlives the call.
@@ -70,12 +70,12 @@ type call struct {
 // targetState is the part of a call that starts afresh on each target.
 type targetState struct {
 	target policy.Target
-	// via is "failover" or "hold" if one of them led here.
+	// via is what led here, if the call did not simply start here.
 	via   string
 	stage policy.Stage
-	// made counts the stage's attempts.
-	made    int
-	keyword string
+	// made counts the attempts that the stage's budget has paid for, and mended the free ones.
+	made, mended int
+	keyword      string
 	deferrals
 	// phantomBackup is set by [call.dropOwnTarget].
 	phantomBackup bool
@@ -102,7 +102,7 @@ func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 	if failure == nil {
 		return c.reply(body), nil
 	}
-	failure.Attempts = c.log
+	failure.Attempts, failure.Targets = c.log, c.targetFailures()
 	if parent.Err() != nil && failure.Stop == policy.Canceled {
 		failure.cause = temporal.NewCanceledError(failure.report()) // closes the workflow as cancelled, not failed
 	}
@@ -112,7 +112,7 @@ func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 // goThroughStages runs activities until one answers, and after each failure does
 // what [stage.Next] says.
 func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
-	c.startOn(c.ownTarget(), "")
+	c.start(ctx)
 	for {
 		body, failure := c.runStage(ctx)
 		if failure == nil {
@@ -121,7 +121,8 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 		}
 		step := c.nextStep(ctx, failure)
 		if step.Action != stage.Retry {
-			failure.Stop, c.failures = step.Stop, append(c.failures, failure)
+			failure.Stop, failure.target = step.Stop, c.progress.Target
+			c.failures = append(c.failures, failure)
 		}
 		switch step.Action {
 		case stage.Retry:
@@ -132,8 +133,7 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 			}
 		case stage.Failover:
 			c.annotate(0, fmt.Sprintf("%s, failover to %s", step.Stop, c.backups[0]))
-			c.cancelResponse(ctx)
-			c.moveTo(c.backups, "failover")
+			c.failOver(ctx)
 		case stage.Hold:
 			c.annotate(0, "held")
 			if failure := c.hold(ctx, step); failure != nil {
@@ -152,6 +152,7 @@ func (c *call) nextStep(ctx workflow.Context, failure *Error) stage.Step {
 	state := stage.State{
 		Stage: c.stage, Made: c.made, Stopped: failure.Stop,
 		HasBackup: len(c.backups) > 0 || c.phantomBackup, Redirected: c.first != c.ownTarget(),
+		Away:           c.via == viaFailover || c.via == viaRecheck,
 		InConversation: c.conversation != "", CanShrink: c.conversation != "" && c.shrink != nil,
 	}
 	state.TimeLeft, state.HasDeadline = c.timeLeft(ctx)
@@ -162,40 +163,23 @@ func (c *call) nextStep(ctx workflow.Context, failure *Error) stage.Step {
 	if len(c.log) > 0 {
 		seed = c.log[len(c.log)-1].Time
 	}
-	step := stage.Next(c.policy, state, &failure.Failure, c.random(seed))
-	if step.Action == stage.Failover && c.phantomBackup {
-		state.HasBackup = false
-		step = stage.Next(policy.Policy{Hold: c.policy.Hold}, state, &failure.Failure, 0)
+	return c.stepAsRecorded(ctx, state, &failure.Failure, c.random(seed))
+}
+
+// targetFailures lists how the call ended on each target, if it had several.
+func (c *call) targetFailures() (each []policy.TargetFailure) {
+	for _, e := range c.failures {
+		each = append(each, policy.TargetFailure{Target: e.target, Code: e.Code, Status: e.Status, Message: wire.Clip(e.Message, 300), Stop: e.Stop})
 	}
-	return step
+	if len(each) < 2 {
+		return nil
+	}
+	return each
 }
 
 // errorOf returns the error that has a step's cause.
 func (c *call) errorOf(cause *classify.Failure) *Error {
 	return c.failures[slices.IndexFunc(c.failures, func(e *Error) bool { return &e.Failure == cause })]
-}
-
-// ownTarget is the one that the caller named, unless an operator has moved its conversation.
-func (c *call) ownTarget() policy.Target {
-	return cmp.Or(c.movedTo, policy.Target{Provider: c.provider, Model: c.model})
-}
-
-// startOn starts the call with fresh budgets on first, and then on its failover list.
-func (c *call) startOn(first policy.Target, via string) {
-	targets := stage.Targets(first, policy.Target{Provider: c.provider, Model: c.model}, c.policy.Failover)
-	c.first, c.failures = first, nil
-	c.moveTo(slices.DeleteFunc(targets, func(t policy.Target) bool { return t != first && !c.canUse(t) }), via)
-}
-
-// canUse is false for a wrapped activity, which has no other target, and for
-// embeddings on another model, whose vectors could not be compared.
-func (c *call) canUse(t policy.Target) bool {
-	return c.api != "" && (c.api != answer.Embeddings || t.Model == c.model)
-}
-
-func (c *call) moveTo(targets []policy.Target, via string) {
-	c.targetState = targetState{target: targets[0], via: via, stage: policy.RetryStage}
-	c.backups, c.progress.Target = targets[1:], targets[0]
 }
 
 // random draws from a time that is in history, so that replay draws the same.
@@ -208,7 +192,7 @@ func (c *call) budget() int {
 	if c.stage == policy.FallbackStage {
 		return c.policy.Fallback.MaxRetries
 	}
-	return c.policy.Retry.MaxRetries
+	return c.targetPolicy().Retry.MaxRetries
 }
 
 // timeLeft returns what remains before the call's deadline, if it has one.
@@ -236,11 +220,8 @@ func (c *call) annotate(wait policy.Duration, why string) {
 }
 
 func (c *call) reply(body json.RawMessage) reply {
-	got := reply{body: body, attempts: c.log, policy: c.policy}
+	got := reply{body: body, call: c}
 	got.truncated = (c.api == answer.Chat || c.api == answer.Responses) && answer.Truncated(body)
-	if c.first != c.ownTarget() {
-		got.resumedOn = c.first
-	}
 	return got
 }
 

@@ -6,7 +6,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/transcript"
-	"github.com/llmretry/llmretry/policy"
 )
 
 const (
@@ -18,11 +17,13 @@ const (
 )
 
 // Carried is a conversation on its way to the workflow's next run. Pass it as
-// an argument of continue-as-new; its fields are not for use.
-type Carried struct {
+// an argument of continue-as-new. It marshals as JSON.
+type Carried struct{ carriedState }
+
+type carriedState struct {
 	RunID      string         `json:"run_id"`
 	Transcript transcript.Ref `json:"transcript"`
-	MovedTo    policy.Target  `json:"moved_to,omitzero"`
+	route
 	// Appended follows a transcript that the last run failed to copy.
 	Appended []json.RawMessage `json:"appended,omitempty"`
 }
@@ -56,5 +57,5 @@ func (c *Conversation) Carry(ctx workflow.Context) *Carried {
 	}
 	c.run.carried[c.name] = snapshot
 	c.run.cache(ctx, c.name, snapshot)
-	return &Carried{RunID: c.run.info.WorkflowExecution.RunID, Transcript: snapshot.Ref(c.name, inline), MovedTo: c.movedTo}
+	return &Carried{carriedState{RunID: c.run.info.WorkflowExecution.RunID, Transcript: snapshot.Ref(c.name, inline), route: c.route}}
 }

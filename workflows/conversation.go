@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,10 +29,12 @@ type Conversation struct {
 	name    string
 	options options
 	model   string
-	movedTo policy.Target
+	route   route
 
 	head json.RawMessage
 	log  transcript.Log
+	// count is the number of messages in the log.
+	count int
 	// sent is how much of the log no activity's input needs to carry.
 	sent int
 	// copy is set if the transcript is, or was, fetched from an earlier run.
@@ -95,7 +96,20 @@ func (c *Conversation) reset(lines []json.RawMessage) error {
 	if err := appendLines(&log, lines...); err != nil {
 		return err
 	}
-	c.log, c.head, c.model = log, slices.Clone(lines[0]), gjson.GetBytes(lines[0], "model").String()
+	c.log, c.count = log, len(lines)-1
+	c.head, c.model = slices.Clone(lines[0]), gjson.GetBytes(lines[0], "model").String()
+	return nil
+}
+
+// add appends messages that author wrote. The zero target is the caller.
+func (c *Conversation) add(author policy.Target, messages ...json.RawMessage) error {
+	if err := appendLines(&c.log, messages...); err != nil {
+		return err
+	}
+	for _, message := range messages {
+		c.route.Authors = c.route.Authors.With(c.count, message, author)
+		c.count++
+	}
 	return nil
 }
 
@@ -119,7 +133,7 @@ func appendTo[M any](c *Conversation, messages []M) error {
 	if err := c.awaitCopy(nil); err != nil {
 		return err
 	}
-	return appendLines(&c.log, lines...)
+	return c.add(policy.Target{}, lines...)
 }
 
 func encodeMessages[M any](messages []M) ([]json.RawMessage, error) {
@@ -163,18 +177,22 @@ func (c *Conversation) Replace(messages []json.RawMessage) error {
 		return err
 	}
 	lines, err := encodeMessages(messages)
+	earlier := c.lines()
 	if err == nil {
 		err = c.reset(append([]json.RawMessage{c.head}, lines...))
 	}
 	if err == nil {
-		c.sent = len(c.log.Snapshot().Data)
+		c.sent, c.route.Authors = len(c.log.Snapshot().Data), c.route.Authors.After(earlier, lines)
 	}
 	return err
 }
 
 // Reply asks for the next message, through every stage, and appends it as the
-// provider wrote it, reasoning and signatures included. If an operator resumes
-// a held reply on another target, later replies go there too.
+// provider wrote it. Its reasoning and signatures go back only to that target.
+//
+// After failover, later replies start on the target that answered, and after five
+// minutes one request asks whether the first is back. If an operator resumes a
+// held reply on another target, later replies go there for good.
 func (c *Conversation) Reply(ctx workflow.Context) (*ChatResult, error) {
 	return decoded[openai.ChatCompletionResponse](c.reply(ctx))
 }
@@ -186,14 +204,13 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 	for {
 		request := c.log.Snapshot()
 		spec := callSpec{
-			options: c.options, api: answer.Chat, model: c.model, movedTo: c.movedTo,
+			options: c.options, api: answer.Chat, model: c.model, route: c.route,
 			request: request, conversation: c.name, newBytes: len(request.Data) - c.sent,
 		}
 		c.sent = len(request.Data)
 		got, err := c.run.call(ctx, spec)
 		if err == nil {
-			c.movedTo = cmp.Or(got.resumedOn, c.movedTo)
-			return got, c.AppendJSON(messageOf(got.body))
+			return got, c.accept(ctx, got)
 		}
 		if c.options.shrink == nil || !errors.Is(err, classify.ContextWindowExceeded) {
 			return reply{}, err
@@ -204,7 +221,16 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 	}
 }
 
-// messageOf returns the message of an answer's first choice, fit to be sent back.
+func (c *Conversation) accept(ctx workflow.Context, got reply) error {
+	c.route.follow(ctx, got.call)
+	lines, err := encodeMessages([]json.RawMessage{messageOf(got.body)})
+	if err != nil {
+		return err
+	}
+	return c.add(got.call.progress.Target, lines...)
+}
+
+// messageOf returns the message of an answer's first choice.
 func messageOf(body json.RawMessage) json.RawMessage {
 	message := gjson.GetBytes(body, "choices.0.message")
 	if !message.IsObject() {

@@ -78,6 +78,8 @@ func (c *call) giveUp(ctx workflow.Context, d *wire.Deferral) *Error {
 	case d.Outage && (len(c.backups) > 0 || c.phantomBackup || now.Sub(c.downSince) > retry.MaxRetryAfter.Std()):
 		down := classify.Failure{Code: classify.Server, Message: "the provider is unavailable: its recent requests all failed"}
 		return &Error{Failure: down, Stop: policy.Outage}
+	case c.via == viaRecheck && d.Wait > 0 && d.Unreadable == "": // the backup is known to work
+		return &Error{Failure: throttled, Stop: policy.NotRetried}
 	case stated > 0 && stage.SharedWait(retry, stated) == 0:
 		return &Error{Failure: throttled, Stop: policy.WaitTooLong}
 	case stated > 0 && c.outOfTime(ctx, stage.SharedWait(retry, stated)):

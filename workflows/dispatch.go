@@ -82,7 +82,8 @@ func (c *call) dispatch(ctx workflow.Context) (wire.Result, *Error) {
 
 // note takes what an activity reported, which includes the default provider's name.
 func (c *call) note(ctx workflow.Context, result wire.Result) {
-	c.made += len(result.Attempts)
+	spent := attempts.Spent(result.Attempts)
+	c.made, c.mended = c.made+spent, c.mended+len(result.Attempts)-spent
 	c.record(result.Attempts)
 	switch n := len(result.Attempts); {
 	case result.Deferred != nil:
@@ -118,11 +119,15 @@ func (c *call) input(ctx workflow.Context) *wire.Call {
 	input := &wire.Call{
 		Number: c.number, API: c.api, Target: c.target, SwapModel: c.target.Model != c.model,
 		Request: c.request.Ref(c.transcriptName(), c.newBytes), Pending: c.pending, FirstID: attempts.NextID(c.log),
-		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.policy.Retry, Timeouts: c.policy.Timeouts,
+		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.targetPolicy().Retry, Timeouts: c.policy.Timeouts,
 		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,
 		Since: c.since, Probe: c.probe,
+		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended,
 	}
 	c.newBytes = 0
+	if c.target != c.callersTarget() {
+		input.Own = new(c.callersTarget())
+	}
 	if len(c.backups) == 1 {
 		input.LastBackup = c.backups[0]
 	}

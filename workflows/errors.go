@@ -14,8 +14,8 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// Error is a call that was given up: its last failure, why nothing followed,
-// and its log.
+// Error is a call that was given up: its failure, why nothing followed, and its
+// log. After failover, the failure is the one that a person should act on.
 //
 // A call returns it inside a Temporal application error whose type is the code,
 // so a workflow can return that as it is. [errors.As] finds the Error, and
@@ -25,10 +25,13 @@ type Error struct {
 	classify.Failure
 	Stop     policy.Stop
 	Attempts []policy.Attempt
+	// Targets has each target's last failure, in order, if the call tried more than one.
+	Targets []policy.TargetFailure
 	// Raw is what came of an answer that ended in OUTPUT_LIMIT or CONTENT_FILTER,
 	// as the provider sent it. Other failures have none.
 	Raw json.RawMessage
 
+	target policy.Target
 	// cause is Temporal's own error, if this one came of it.
 	cause error
 	// stillPending is true if the call's background response may be running yet.
@@ -87,7 +90,7 @@ const canceledMessage = "the call was canceled"
 
 func rebuild(report wire.Report, code classify.Code, message string, cause error) *Error {
 	return &Error{
-		Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, Raw: report.Response,
+		Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, Targets: report.Targets, Raw: report.Response,
 		cause: cause, stillPending: report.StillPending,
 	}
 }
@@ -96,7 +99,7 @@ func (e *Error) headline() string { return string(e.Code) + ": " + e.Message }
 
 func (e *Error) report() wire.Report {
 	report := wire.NewReport(&e.Failure, e.Stop, append([]policy.Attempt{}, e.Attempts...))
-	report.Response = e.Raw
+	report.Response, report.Targets = e.Raw, e.Targets
 	return report
 }
 
@@ -117,10 +120,14 @@ func (e *Error) forTemporal() error {
 type ending struct{ of *Error }
 
 func (e ending) Error() string {
+	parts := []string{fmt.Sprintf("%s, after %d attempts", e.of.Stop, len(e.of.Attempts))}
 	if len(e.of.Attempts) == 1 {
-		return fmt.Sprintf("%s, after 1 attempt", e.of.Stop)
+		parts[0] = strings.TrimSuffix(parts[0], "s")
 	}
-	return fmt.Sprintf("%s, after %d attempts", e.of.Stop, len(e.of.Attempts))
+	for _, t := range e.of.Targets {
+		parts = append(parts, fmt.Sprintf("on %s, %s: %s", t.Target, string(t.Code), wire.Clip(t.Message, 120)))
+	}
+	return strings.Join(parts, "; ")
 }
 
 func (e ending) Unwrap() []error { return []error{e.of} }

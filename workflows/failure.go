@@ -77,7 +77,7 @@ func (c *call) failureOfTimeout(ctx workflow.Context, input *wire.Call, timeout 
 	// The server gives up only once every execution has been used.
 	budget := int(input.AttemptsLeft())
 	lost := attempts.Lost(last, max(int32(budget), last.Execution+1)+1, workflow.Now(ctx))
-	lost = lost[:max(1, min(len(lost), budget-len(last.Attempts)))]
+	lost = lost[:max(1, min(len(lost), budget-attempts.Spent(last.Attempts)))]
 	return &Error{Failure: *wire.Lost(), Stop: policy.BudgetSpent, Attempts: append(last.Attempts, lost...)}
 }
 

@@ -58,14 +58,11 @@ func (r *Result[T]) UnmarshalJSON(data []byte) error {
 type reply struct {
 	body      json.RawMessage
 	truncated bool
-	attempts  []policy.Attempt
-	policy    policy.Policy
-	// resumedOn is the target to which an operator moved the call, if any.
-	resumedOn policy.Target
+	call      *call
 }
 
 func undecoded[T any](got reply) *Result[T] {
-	return &Result[T]{Raw: got.body, Truncated: got.truncated, Target: got.attempts[len(got.attempts)-1].Target, Attempts: got.attempts}
+	return &Result[T]{Raw: got.body, Truncated: got.truncated, Target: got.call.progress.Target, Attempts: got.call.log}
 }
 
 // decoded returns the result even beside a decoding error, since it is paid for.

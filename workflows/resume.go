@@ -12,6 +12,7 @@ import (
 
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
+	"github.com/llmretry/llmretry/policy"
 )
 
 // ResumeConversation brings a conversation from the workflow's previous run into
@@ -90,7 +91,7 @@ func resumeConversation(ctx workflow.Context, carried *Carried, o options) (*Con
 	if err != nil {
 		return nil, err
 	}
-	c.movedTo = carried.MovedTo
+	c.route = carried.route
 	c.run.carriedIn += carried.Transcript.Size
 	if len(carried.Transcript.New) == 0 {
 		c.copy = &transcriptCopy{from: *carried, caller: ctx}
@@ -120,7 +121,7 @@ func (c *Conversation) copyIn(ctx workflow.Context) error {
 		err = c.restore(ctx, transcript.Lines(data))
 	}
 	if err == nil {
-		err = appendLines(&c.log, c.copy.from.Appended...)
+		err = c.add(policy.Target{}, c.copy.from.Appended...)
 	}
 	c.copy.done, c.copy.err = true, err
 	return err

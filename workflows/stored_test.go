@@ -8,13 +8,14 @@ import (
 	"github.com/sashabaranov/go-openai"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/workflows"
 )
 
 // storedWorkflows are the users' workflows behind the histories in testdata, so
 // the commands that they issue must not change.
-var storedWorkflows = []any{StoredDo, StoredFanOut, StoredCarry, StoredAgent, StoredIgnoredOptions}
+var storedWorkflows = []any{StoredDo, StoredFanOut, StoredCarry, StoredAgent, StoredIgnoredOptions, StoredFailover}
 
 func storedRequest(text string) openai.ChatCompletionRequest {
 	return openai.ChatCompletionRequest{
@@ -77,4 +78,12 @@ func StoredIgnoredOptions(ctx workflow.Context) error {
 	request.Messages = append(request.Messages, openai.ChatCompletionMessage{Role: "user", Content: "now"})
 	_, overflow := workflows.Chat(ctx, request, workflows.OnOverflow(workflows.DropOldest))
 	return errors.Join(err, overflow)
+}
+
+// StoredFailover acts on the code that its agent fails with.
+func StoredFailover(ctx workflow.Context) error {
+	if _, err := workflows.Agent(ctx, storedRequest("go"), workflows.AgentOptions{}); !errors.Is(err, classify.InvalidRequest) {
+		return err
+	}
+	return workflow.Sleep(ctx, time.Millisecond)
 }

@@ -61,14 +61,15 @@ func newToolbox(a *agent) *toolbox {
 	return t
 }
 
-// run runs calls in parallel, and returns their messages in order.
-func (t *toolbox) run(ctx workflow.Context, calls []gjson.Result) ([]toolMessage, error) {
+// run runs calls in parallel, and returns their messages in order. If the reply was
+// truncated, its last call may be unfinished.
+func (t *toolbox) run(ctx workflow.Context, calls []gjson.Result, truncated bool) ([]toolMessage, error) {
 	messages := make([]toolMessage, len(calls))
 	var fatal error
 	running := workflow.NewWaitGroup(ctx)
 	for i, call := range calls {
 		running.Go(ctx, func(ctx workflow.Context) {
-			content, err := t.call(ctx, call.Get("function"))
+			content, err := t.call(ctx, call.Get("function"), truncated && i == len(calls)-1)
 			messages[i] = toolMessage{Role: openai.ChatMessageRoleTool, CallID: call.Get("id").String(), Content: content}
 			fatal = cmp.Or(fatal, err)
 		})
@@ -86,13 +87,16 @@ func (t *toolbox) run(ctx workflow.Context, calls []gjson.Result) ([]toolMessage
 }
 
 // call returns what the model is told. An error is one that ends the loop.
-func (t *toolbox) call(ctx workflow.Context, function gjson.Result) (string, error) {
+func (t *toolbox) call(ctx workflow.Context, function gjson.Result, mayBeCut bool) (string, error) {
 	name := function.Get("name").Str
 	if !slices.Contains(t.declared, name) {
 		return fmt.Sprintf("Error: unknown tool %.100q. The tools are: %s.", name, strings.Join(t.declared, ", ")), nil
 	}
-	arguments := cmp.Or(strings.TrimSpace(function.Get("arguments").String()), "{}")
-	if !json.Valid([]byte(arguments)) || arguments[0] != '{' {
+	arguments := strings.TrimSpace(function.Get("arguments").String())
+	if mayBeCut && !json.Valid([]byte(arguments)) && cutCallIsNotRun.applies(ctx) {
+		return fmt.Sprintf("Error: %s was not run, because the token limit cut its arguments. Call it again with shorter ones.", name), nil
+	}
+	if arguments = cmp.Or(arguments, "{}"); !json.Valid([]byte(arguments)) || arguments[0] != '{' {
 		return fmt.Sprintf("Error: invalid arguments for %s: they must be one JSON object.", name), nil
 	}
 

@@ -8,6 +8,8 @@ import (
 	"github.com/tidwall/sjson"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -26,6 +28,9 @@ const (
 	busyToolWorkerIsKept change = "llmretry.busy-tool-worker-is-kept"
 	defaultsAreRecorded  change = "llmretry.defaults-are-recorded"
 	resumeDoesNotBlock   change = "llmretry.resume-does-not-block"
+	everyTargetCounts    change = "llmretry.every-target-counts"
+	conversationStays    change = "llmretry.conversation-stays"
+	cutCallIsNotRun      change = "llmretry.cut-call-is-not-run"
 )
 
 // applies is false while replaying a history from before the change.
@@ -41,6 +46,26 @@ func patchAsRecorded(ctx workflow.Context, patch json.RawMessage) json.RawMessag
 		}
 	}
 	return patch
+}
+
+// stepAsRecorded is [stage.Next], but for the steps that older histories took instead: a
+// backup's refusal ended the list, and the last target's failure was the call's.
+func (c *call) stepAsRecorded(ctx workflow.Context, state stage.State, f *classify.Failure, random float64) stage.Step {
+	step := stage.Next(c.targetPolicy(), state, f, random)
+	atHome := state
+	atHome.Away = false
+	if earlier := stage.Next(c.targetPolicy(), atHome, f, random); earlier.Action != step.Action && (c.phantomBackup || !everyTargetCounts.applies(ctx)) {
+		step = earlier
+	}
+	if step.Action == stage.Failover && c.phantomBackup {
+		state.HasBackup = false
+		step = stage.Next(policy.Policy{Hold: c.policy.Hold}, state, f, 0)
+	}
+	shrinks := state.CanShrink && step.Action == stage.Fail && step.Cause.Code == classify.ContextWindowExceeded
+	if step.Action == stage.Fail && step.Cause != f && !shrinks && !everyTargetCounts.applies(ctx) {
+		step.Cause = f
+	}
+	return step
 }
 
 // format1Retry is the default retry stage of the histories that did not record it.

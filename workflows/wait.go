@@ -65,7 +65,7 @@ func (c *call) resume(ctx workflow.Context, chosen policy.Target) bool {
 	if first != c.target && first != c.progress.Target {
 		c.cancelResponse(ctx)
 	}
-	c.startOn(first, "hold")
+	c.startOn(first, viaHold)
 	return true
 }
 

@@ -17,6 +17,8 @@ type failureJSON struct {
 		Message string        `json:"message"`
 	} `json:"error"`
 	Attempts []policy.Attempt `json:"attempts"`
+	// Targets has each target's last failure, after failover.
+	Targets []policy.TargetFailure `json:"targets,omitempty"`
 	// Response is what came of an answer that a limit or a filter ended.
 	Response json.RawMessage `json:"response,omitempty"`
 }
@@ -27,6 +29,7 @@ func describeFailure(err error) failureJSON {
 	report.Error.Code, report.Error.Message = classify.InvalidRequest, err.Error()
 	if failure, ok := errors.AsType[*workflows.Error](err); ok {
 		report.Error.Code, report.Error.Message = failure.Code, failure.Message
+		report.Targets = failure.Targets
 		report.Attempts, report.Response = append(report.Attempts, failure.Attempts...), failure.Raw
 	} else if c, ok := errors.AsType[backend.CodedError](err); ok {
 		report.Error.Code = c.Code

@@ -23,7 +23,7 @@ const keptFirst, keptLast = 50, 150
 func Next(p wire.Progress, start time.Time, f *classify.Failure) policy.Attempt {
 	record := policy.Attempt{Target: p.Target, Stage: p.Stage, Number: p.Retry, Time: start.UTC().Truncate(time.Microsecond)}
 	if n := len(p.Attempts); n > 0 {
-		record.Number = p.Attempts[n-1].Number + 1
+		record.Number = p.Attempts[n-1].Number + Spent(p.Attempts[n-1:])
 	} else if p.Stage != policy.FallbackStage {
 		record.Number++ // the retry stage's first attempt is no retry
 	}
@@ -35,6 +35,16 @@ func Next(p wire.Progress, start time.Time, f *classify.Failure) policy.Attempt 
 		record.Message, record.RequestID = wire.Clip(f.Message, 500), wire.Clip(f.RequestID, 100)
 	}
 	return record
+}
+
+// Spent counts the attempts that a budget pays for, which leaves out the mended ones.
+func Spent(log []policy.Attempt) (spent int) {
+	for _, a := range log {
+		if a.Mend == "" {
+			spent++
+		}
+	}
+	return spent
 }
 
 // Lost returns a record for each execution before this one that died with its

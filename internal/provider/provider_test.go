@@ -136,7 +136,7 @@ func TestSinkNeverSeesAKeySplitAcrossTokens(t *testing.T) {
 
 func bodyOf(t *testing.T, lines string) transcript.Body {
 	t.Helper()
-	body, err := transcript.NewBody([]byte(lines+"\n"), func(head []byte) ([]byte, error) { return head, nil })
+	body, err := transcript.NewBody(transcript.Split([]byte(lines + "\n")))
 	require.NoError(t, err)
 	return body
 }

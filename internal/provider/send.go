@@ -36,9 +36,10 @@ type Request struct {
 // Response is an answer, or a classified failure with as much of an answer as came.
 type Response struct {
 	answer.Answer
-	Failure *classify.Failure
-	Status  int
-	Header  http.Header
+	Failure    *classify.Failure
+	Status     int
+	Header     http.Header
+	KeyChanged bool
 }
 
 // Create asks for a completion, a response or embeddings.

@@ -52,7 +52,7 @@ func Predict(p policy.Policy, own policy.Target, f *classify.Failure) Forecast {
 			}
 		case Failover:
 			forecast.Failover, backups = append(forecast.Failover, backups[0]), backups[1:]
-			s.Stage, s.Made, s.HasBackup, s.Earlier = policy.RetryStage, 0, len(backups) > 0, append(s.Earlier, f)
+			s.Stage, s.Made, s.HasBackup, s.Earlier, s.Away = policy.RetryStage, 0, len(backups) > 0, append(s.Earlier, f), true
 		default:
 			forecast.Hold = step.Wait
 			return forecast

@@ -85,11 +85,29 @@ func (s State) hasBetterThanRetry(code classify.Code) bool {
 	}
 }
 
-// failsOver is false when the request itself is at fault, unless a keyword took
-// it into the fallback stage.
-func failsOver(f *classify.Failure, reached policy.Stage) bool {
+// failsOver is false when the caller's own target blames the request, unless a
+// keyword took that into the fallback stage.
+func (s State) failsOver(f *classify.Failure) bool {
 	atFault := f.Code == classify.InvalidRequest || f.Code == classify.ContentFilter || f.Code == classify.OutputLimit
-	return !isFinal(f) && (!atFault || reached == policy.FallbackStage)
+	return !isFinal(f) && (!atFault || s.Away || s.Stage == policy.FallbackStage)
+}
+
+// headline picks, of each target's failure, the one that a person should act on: an
+// account, a key or a limit; then a refusal; and otherwise the first target's.
+func headline(failures []*classify.Failure) *classify.Failure {
+	rank := func(f *classify.Failure) int {
+		switch {
+		case isFinal(f):
+			return 0
+		case State{HasBackup: true}.hasBetterThanRetry(f.Code):
+			return 1
+		case f.Code.Permanent():
+			return 2
+		default:
+			return 3
+		}
+	}
+	return slices.MinFunc(failures, func(a, b *classify.Failure) int { return rank(a) - rank(b) })
 }
 
 // holdCause returns a failure to hold on, or nil. Any target's will do: a

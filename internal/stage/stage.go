@@ -25,6 +25,9 @@ type State struct {
 	HasBackup bool
 	// Earlier has the last failure of each target that was tried before this one.
 	Earlier []*classify.Failure
+	// Away is true if the target is not where the caller would have the call start: it
+	// is a backup, or is asked whether it is back. Its refusal says little about the request.
+	Away bool
 	// Redirected is true if an operator chose the first of those targets.
 	Redirected bool
 	// InConversation is true for a conversation's reply, and CanShrink if that
@@ -81,7 +84,7 @@ func Next(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 	if step.Stop == policy.Canceled {
 		return step
 	}
-	if s.HasBackup && failsOver(f, s.Stage) && !s.outOfTime(0) {
+	if s.HasBackup && s.failsOver(f) && !s.outOfTime(0) {
 		step.Action = Failover
 		return step
 	}
@@ -90,6 +93,9 @@ func Next(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 	if i := slices.IndexFunc(failures, isOverflow); i >= 0 && s.CanShrink {
 		step.Cause = failures[i] // the conversation shrinks, and calls again
 		return step
+	}
+	if step.Stop != policy.Deadline {
+		step.Cause = headline(failures)
 	}
 	if cause := holdCause(p.Hold, failures, s.Redirected); cause != nil && !s.outOfTime(0) {
 		step.Action, step.Cause, step.Wait, step.Expiry = Hold, cause, p.Hold.Timeout, policy.HoldExpired

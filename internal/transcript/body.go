@@ -3,9 +3,28 @@ package transcript
 import (
 	"bytes"
 	"io"
+	"net"
+	"slices"
 
+	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 )
+
+// Split returns a transcript's first line, and the lines of its messages.
+func Split(data []byte) (head, messages []byte) {
+	head, messages, _ = bytes.Cut(data, []byte{'\n'})
+	return head, messages
+}
+
+// MessagesIn returns as lines the messages of a request that has them in itself.
+func MessagesIn(request []byte) (messages []byte) {
+	if listed := gjson.GetBytes(request, "messages"); listed.IsArray() {
+		for _, message := range listed.ForEach {
+			messages = append(append(messages, message.Raw...), '\n')
+		}
+	}
+	return messages
+}
 
 // Body is the request that a transcript spells. It shares the transcript's
 // bytes, so a request in flight holds no second copy of its conversation.
@@ -13,31 +32,39 @@ type Body struct {
 	// Head is the transcript's first line: the request, less any conversation's messages.
 	Head []byte
 
-	before, messages, after []byte
+	before, after []byte
+	messages      net.Buffers
 }
 
-// NewBody returns the body of a transcript, after edit has had its first line.
-func NewBody(data []byte, edit func(head []byte) ([]byte, error)) (Body, error) {
-	head, messages, _ := bytes.Cut(data, []byte{'\n'})
-	head, err := edit(head)
-	if err != nil || len(messages) == 0 {
-		return Body{Head: head, before: head}, err
+// NewBody returns a request with these messages in place of its own, if there are
+// any. They are lines, and may come in pieces of which the last is not empty.
+func NewBody(head []byte, messages ...[]byte) (Body, error) {
+	last := len(messages) - 1
+	if last < 0 || len(messages[last]) == 0 {
+		return Body{Head: head, before: head}, nil
 	}
+	messages = append(messages[:last:last], bytes.TrimSuffix(messages[last], []byte{'\n'}))
 	// JSON has no raw line end, so this one marks the place for the messages.
 	marked, err := sjson.SetRawBytes(head, "messages", []byte("[\n]"))
-	before, after, _ := bytes.Cut(marked, []byte{'\n'})
-	return Body{Head: head, before: before, messages: messages[:len(messages)-1], after: after}, err
+	before, after := Split(marked)
+	return Body{Head: head, before: before, messages: messages, after: after}, err
 }
 
 // Len returns the number of bytes that a [Body.Reader] yields.
-func (b Body) Len() int { return len(b.before) + len(b.messages) + len(b.after) }
+func (b Body) Len() int {
+	size := len(b.before) + len(b.after)
+	for _, piece := range b.messages {
+		size += len(piece)
+	}
+	return size
+}
 
 // Reader reads the body from its start.
 func (b Body) Reader() io.Reader {
 	if len(b.messages) == 0 {
 		return bytes.NewReader(b.before) // net/http sends this type in one write with the headers
 	}
-	return io.MultiReader(bytes.NewReader(b.before), commas{bytes.NewReader(b.messages)}, bytes.NewReader(b.after))
+	return io.MultiReader(bytes.NewReader(b.before), commas{new(slices.Clone(b.messages))}, bytes.NewReader(b.after))
 }
 
 // commas turns lines into the items of a list.

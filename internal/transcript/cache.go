@@ -20,27 +20,47 @@ type Key struct {
 // concurrent use.
 type Cache struct {
 	mu      sync.Mutex
-	entries *simplelru.LRU[Key, Snapshot]
+	entries *simplelru.LRU[Key, entry]
 	free    int
+}
+
+// View is worked out from a transcript, and can be brought up to date as that grows.
+type View interface {
+	// Size is in bytes, and does not change while the cache has the view.
+	Size() int
+}
+
+type entry struct {
+	Snapshot
+	view View
 }
 
 // NewCache returns a cache that holds at most maxBytes.
 func NewCache(maxBytes int) *Cache {
 	c := &Cache{free: maxBytes}
 	// The only error is for a size below one.
-	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ Key, s Snapshot) { c.free += cost(s) })
+	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ Key, e entry) { c.free += e.cost() })
 	return c
 }
 
-// Put stores s in place of whatever key had.
+// Put stores s in place of whatever transcript key had.
 func (c *Cache) Put(key Key, s Snapshot) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.entries.Remove(key)
-	c.entries.Add(key, s)
-	for c.free -= cost(s); c.free < 0 && c.entries.Len() > 0; {
-		c.entries.RemoveOldest()
+	earlier, _ := c.entries.Peek(key)
+	c.store(key, entry{s, earlier.view})
+}
+
+// SwapView keeps a view with its transcript, if the cache has that, and returns the
+// one that was there. Swapping in nil borrows a view, so that nobody else updates it.
+func (c *Cache) SwapView(key Key, view View) View {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	earlier, found := c.entries.Peek(key)
+	if found {
+		c.store(key, entry{earlier.Snapshot, view})
 	}
+	return earlier.view
 }
 
 // Remove forgets a transcript that will not be needed again.
@@ -53,8 +73,21 @@ func (c *Cache) Remove(key Key) {
 func (c *Cache) get(key Key) Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, _ := c.entries.Get(key)
-	return s
+	e, _ := c.entries.Get(key)
+	return e.Snapshot
 }
 
-func cost(s Snapshot) int { return len(s.Data) + entryOverhead }
+func (c *Cache) store(key Key, e entry) {
+	c.entries.Remove(key)
+	c.entries.Add(key, e)
+	for c.free -= e.cost(); c.free < 0 && c.entries.Len() > 0; {
+		c.entries.RemoveOldest()
+	}
+}
+
+func (e entry) cost() int {
+	if e.view == nil {
+		return len(e.Data) + entryOverhead
+	}
+	return len(e.Data) + entryOverhead + e.view.Size()
+}

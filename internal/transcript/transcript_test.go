@@ -26,11 +26,9 @@ func logOf(t *testing.T, lines ...json.RawMessage) *Log {
 	return &log
 }
 
-func unchanged(head []byte) ([]byte, error) { return head, nil }
-
 func TestBodyPutsMessagesWhereTheCallerHadThem(t *testing.T) {
 	head := line(t, json.RawMessage("{\"z\": 1,\n\"messages\": [], \"a\": 1.50}"))
-	body, err := NewBody(logOf(t, head, line(t, "one\ntwo"), line(t, 3)).Snapshot().Data, unchanged)
+	body, err := NewBody(Split(logOf(t, head, line(t, "one\ntwo"), line(t, 3)).Snapshot().Data))
 	require.NoError(t, err)
 	const want = `{"z":1,"messages":["one\ntwo",3],"a":1.50}`
 	assert.NoError(t, iotest.TestReader(body.Reader(), []byte(want)))
@@ -84,7 +82,7 @@ func TestCacheServesOnlyItsOwnWorkflow(t *testing.T) {
 
 func TestCacheEvictsTheLeastRecentlyUsed(t *testing.T) {
 	s := logOf(t, line(t, strings.Repeat("x", 10_000))).Snapshot()
-	cache := NewCache(2 * cost(s))
+	cache := NewCache(2 * entry{Snapshot: s}.cost())
 	for _, name := range []string{"a", "b", "a", "c"} {
 		cache.Put(Key{Name: name}, s)
 	}

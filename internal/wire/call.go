@@ -6,6 +6,7 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/dialect"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -32,6 +33,13 @@ type Call struct {
 	Request transcript.Ref `json:"request"`
 	// SwapModel is set when Target.Model is not the request's own.
 	SwapModel bool `json:"swap_model,omitempty"`
+	// Own is the target for which the caller wrote the request, unless that is Target.
+	Own *policy.Target `json:"own,omitempty"`
+	// Authors and Learned decide, with Own, how Target is sent a chat's messages.
+	Authors dialect.Authors `json:"authors,omitempty"`
+	Learned dialect.Learned `json:"learned,omitempty"`
+	// Mended counts the call's mended attempts on this target so far.
+	Mended int `json:"mended,omitempty"`
 
 	// Pending, for [PollActivity], stands in for the Request.
 	Pending *Pending `json:"pending,omitempty"`
@@ -51,7 +59,7 @@ type Call struct {
 	LastBackup policy.Target `json:"last_backup,omitzero"`
 	// InConversation is true for a conversation's reply.
 	InConversation bool `json:"conversation,omitempty"`
-	// Via is "failover" or "hold" when one of them led to this target.
+	// Via is "failover", "hold" or "recheck" when one of them led to this target.
 	Via string `json:"via,omitempty"`
 
 	// Since is when the call began, which is its place in the gate's queue.
@@ -132,6 +140,8 @@ type Report struct {
 	Reason    string           `json:"reason,omitempty"`
 	Final     bool             `json:"final,omitempty"`
 	Attempts  []policy.Attempt `json:"attempts"`
+	// Targets has each target's last failure, if the call tried more than one.
+	Targets []policy.TargetFailure `json:"targets,omitempty"`
 	// Response is what came of an answer that a limit or a filter ended.
 	Response json.RawMessage `json:"response,omitempty"`
 	// StillPending is true if a poll failed, and not the response that it asked about.

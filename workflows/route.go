@@ -1,0 +1,112 @@
+package workflows
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/dialect"
+	"github.com/llmretry/llmretry/internal/stage"
+	"github.com/llmretry/llmretry/policy"
+)
+
+// recheckAfter is how long a conversation stays on a backup before it asks its own target again.
+const recheckAfter = 5 * time.Minute
+
+// The ways in which a call comes to a target, other than by starting there.
+const (
+	viaFailover = "failover"
+	viaHold     = "hold"
+	viaRecheck  = "recheck"
+)
+
+// route is what a conversation knows of its targets from earlier replies.
+type route struct {
+	// MovedTo is the target that an operator chose in place of the caller's.
+	MovedTo policy.Target `json:"moved_to,omitzero"`
+	// Backup gave the last reply, and is asked first until RecheckAt.
+	Backup    policy.Target   `json:"backup,omitzero"`
+	RecheckAt time.Time       `json:"recheck_at,omitzero"`
+	Authors   dialect.Authors `json:"authors,omitempty"`
+	Learned   dialect.Learned `json:"learned,omitempty"`
+}
+
+// callersTarget is the one that the caller named.
+func (c *call) callersTarget() policy.Target {
+	return policy.Target{Provider: c.provider, Model: c.model}
+}
+
+// ownTarget is the caller's, unless an operator has moved its conversation.
+func (c *call) ownTarget() policy.Target { return cmp.Or(c.route.MovedTo, c.callersTarget()) }
+
+// start sends the call to its own target, or to the backup that its conversation is on.
+func (c *call) start(ctx workflow.Context) {
+	c.startOn(c.ownTarget(), "")
+	i := slices.Index(c.backups, c.route.Backup)
+	if i < 0 || !conversationStays.applies(ctx) {
+		return
+	}
+	own, fromBackup, passedOver := []policy.Target{c.target}, c.backups[i:], c.backups[:i]
+	if workflow.Now(ctx).Before(c.route.RecheckAt) {
+		c.moveTo(slices.Concat(fromBackup, own, passedOver), viaFailover)
+	} else {
+		c.moveTo(slices.Concat(own, fromBackup, passedOver), viaRecheck)
+	}
+}
+
+// startOn starts the call with fresh budgets on first, and then on its failover list.
+func (c *call) startOn(first policy.Target, via string) {
+	targets := stage.Targets(first, c.callersTarget(), c.policy.Failover)
+	c.first, c.failures = first, nil
+	c.moveTo(slices.DeleteFunc(targets, func(t policy.Target) bool { return t != first && !c.canUse(t) }), via)
+}
+
+// canUse is false for a wrapped activity, which has no other target, and for
+// embeddings on another model, whose vectors could not be compared.
+func (c *call) canUse(t policy.Target) bool {
+	return c.api != "" && (c.api != answer.Embeddings || t.Model == c.model)
+}
+
+func (c *call) moveTo(targets []policy.Target, via string) {
+	c.targetState = targetState{target: targets[0], via: via, stage: policy.RetryStage}
+	c.backups, c.progress.Target = targets[1:], targets[0]
+}
+
+// failOver moves the call to its next target.
+func (c *call) failOver(ctx workflow.Context) {
+	if now := workflow.Now(ctx); c.via == viaRecheck {
+		// A target that hangs must not take most of the conversation's time.
+		c.route.RecheckAt = now.Add(max(recheckAfter, 10*now.Sub(c.since))).UTC()
+	}
+	c.cancelResponse(ctx)
+	c.moveTo(c.backups, viaFailover)
+}
+
+// targetPolicy is the policy on the current target. A recheck is one request.
+func (c *call) targetPolicy() policy.Policy {
+	p := c.policy
+	if c.via == viaRecheck {
+		p.Retry.MaxRetries, p.Fallback.Enabled = 0, false
+	}
+	return p
+}
+
+// follow notes what an answered call has shown.
+func (r *route) follow(ctx workflow.Context, c *call) {
+	if c.first != c.ownTarget() {
+		r.MovedTo = c.first
+	}
+	switch {
+	case c.target == c.first:
+		r.Backup, r.RecheckAt = policy.Target{}, time.Time{}
+	case c.target == c.route.Backup:
+		r.Backup, r.RecheckAt = c.target, c.route.RecheckAt
+	default:
+		r.Backup, r.RecheckAt = c.target, workflow.Now(ctx).Add(recheckAfter).UTC()
+	}
+	// Only an answer shows that a target's mends were the right ones.
+	r.Learned = r.Learned.With(slices.DeleteFunc(slices.Clone(c.log), func(a policy.Attempt) bool { return a.Target != c.progress.Target }))
+}
