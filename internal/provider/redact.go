@@ -65,11 +65,19 @@ func (r redactor) message(text string) string {
 				break
 			}
 			hidden.WriteString(text[:at] + redacted)
-			text = text[at+commonPrefix(text[at:], secret):]
+			text = text[at+r.longestSecret(text[at:]):]
 		}
 		text = hidden.String() + text
 	}
 	return keyShaped.ReplaceAllString(text, redacted)
+}
+
+// longestSecret returns how much of the start of text is a secret's. Several may start alike.
+func (r redactor) longestSecret(text string) (length int) {
+	for _, secret := range r.inMessages {
+		length = max(length, commonPrefix(text, secret))
+	}
+	return length
 }
 
 // answer changes nothing but whole secrets.
