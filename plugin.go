@@ -77,7 +77,7 @@ func New(options Options) (*Plugin, error) {
 	if options.CacheBytes < 0 || options.StopTimeout < 0 {
 		return nil, errors.New("CacheBytes and StopTimeout cannot be negative")
 	}
-	source, err := config.Open(options.ConfigFile, options.ConfigFileOptional, options.asFile(), provider.NewSet, cmp.Or(options.Logger, slog.Default()))
+	source, err := config.Open(options.ConfigFile, options.ConfigFileOptional, options.asFile(), new(provider.Keyring).NewSet, cmp.Or(options.Logger, slog.Default()))
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +97,7 @@ func (o Options) asFile() config.File {
 	for _, p := range o.Providers {
 		file.Providers = append(file.Providers, config.Provider{
 			Name: cmp.Or(p.Name, config.DefaultProvider), BaseURL: p.BaseURL, APIKey: string(p.APIKey), APIKeyEnv: p.APIKeyEnv,
+			APIKeyFile: p.APIKeyFile, TokenSource: p.TokenSource,
 			Headers: p.Headers, Azure: (*config.Azure)(p.Azure), Transport: p.Transport,
 		})
 	}
@@ -122,6 +123,7 @@ func (p *Plugin) Policy() policy.Policy { return host.Of(p).Config.Latest().Poli
 func (p *Plugin) SetPolicy(next policy.Policy) error { return host.Of(p).Config.SetPolicy(next) }
 
 // Ready returns an error if a provider lacks its key. Calls to it fail with AUTH.
+// It reads key files, but does not call a token source.
 func (p *Plugin) Ready() error { return host.Of(p).Config.Latest().Providers.Ready() }
 
 // ConfigError returns why the config file, as it is now, is not in force.

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 )
@@ -14,9 +15,17 @@ type Provider struct {
 	// OPENAI_BASE_URL or else OpenAI, and OPENAI_API_KEY unless a key is given.
 	BaseURL string
 	// APIKey is the key; APIKeyEnv names the environment variable that has it.
-	// A provider with a BaseURL and neither of these is sent no key.
+	// A provider has at most one of these, APIKeyFile and TokenSource. One with
+	// a BaseURL and none of them is sent no key.
 	APIKey    Secret
 	APIKeyEnv string
+	// APIKeyFile is the path of a file that has the key. It is read for each
+	// request. While it is unreadable or empty, the last key from it is used.
+	APIKeyFile string
+	// TokenSource is asked for the key before each request, and again when the
+	// provider refuses it. It must be safe for concurrent use, and should cache
+	// its token. Its error is classified, and is transient if no rule knows it.
+	TokenSource func(context.Context) (string, error) `json:"-"`
 	// Headers go with every request. ${NAME} in a value is read from the
 	// environment and treated as a secret.
 	Headers map[string]string

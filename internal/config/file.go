@@ -25,6 +25,9 @@ type File struct {
 	Providers []Provider
 	Pacing    Pacing
 	Rules     []classify.Rule
+
+	// folder is where the relative paths of an overlaid text start.
+	folder string
 }
 
 // document is the file's top level.

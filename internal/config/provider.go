@@ -2,10 +2,12 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,6 +28,23 @@ type Provider struct {
 	Headers   map[string]string `yaml:"headers"`
 	Azure     *Azure            `yaml:"azure"`
 	Transport http.RoundTripper `yaml:"-"`
+
+	APIKeyFile  string                                `yaml:"api_key_file"`
+	TokenSource func(context.Context) (string, error) `yaml:"-"`
+}
+
+// KeySources names each source of a key that p has.
+func (p Provider) KeySources() (names []string) {
+	add := func(name string, given bool) {
+		if given {
+			names = append(names, name)
+		}
+	}
+	add("APIKey", strings.TrimSpace(p.APIKey) != "")
+	add("api_key_env", p.APIKeyEnv != "")
+	add("api_key_file", p.APIKeyFile != "")
+	add("TokenSource", p.TokenSource != nil)
+	return names
 }
 
 // OpenAIURL is the base URL when neither the provider nor the environment has one.
@@ -83,6 +102,9 @@ func (f *File) addProviders(section *yaml.Node, byName map[string]Provider) {
 	for pair := range slices.Chunk(section.Content, 2) {
 		p := byName[pair[0].Value]
 		p.Name = pair[0].Value
+		if p.APIKeyFile != "" && !filepath.IsAbs(p.APIKeyFile) {
+			p.APIKeyFile = filepath.Join(f.folder, p.APIKeyFile)
+		}
 		if i := slices.IndexFunc(f.Providers, func(q Provider) bool { return q.Name == p.Name }); i >= 0 {
 			f.Providers[i] = overlay(f.Providers[i], p)
 		} else {
@@ -98,8 +120,9 @@ func overlay(code, file Provider) Provider {
 	if file.BaseURL != "" && hostOf(code.URL()) != hostOf(file.BaseURL) {
 		return file
 	}
-	if file.APIKeyEnv == "" {
+	if len(file.KeySources()) == 0 {
 		file.APIKey, file.APIKeyEnv = code.APIKey, code.APIKeyEnv
+		file.APIKeyFile, file.TokenSource = code.APIKeyFile, code.TokenSource
 	}
 	file.BaseURL, file.Azure = cmp.Or(file.BaseURL, code.BaseURL), cmp.Or(file.Azure, code.Azure)
 	headers := map[string]string{}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,6 +71,7 @@ func (r reading) equal(other reading) bool {
 // empty. An optional file may be missing until it first appears. build makes the
 // providers from each version, and may refuse it.
 func Open[P any](path string, optional bool, base File, build func(File) (P, error), logger *slog.Logger) (*Source[P], error) {
+	base.folder = filepath.Dir(path)
 	s := &Source[P]{Path: path, base: base, build: build, logger: logger}
 	seen := s.read()
 	if seen.err != nil && (!optional || !errors.Is(seen.err, fs.ErrNotExist)) {

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
@@ -30,15 +31,15 @@ func (e *Endpoint) useAzure(settings config.Azure) {
 		e.azure.root = strings.TrimSuffix(e.azure.root, route[0])
 		e.azure.v1, e.azure.defaultDeployment = route[1] == "/v1", route[2]
 	}
-	if !e.azure.v1 {
-		return
-	}
-	// go-openai knows the v1 API only as a plain OpenAI server.
-	if !settings.EntraID && e.header.Get(openai.AzureAPIKeyHeader) == "" {
-		e.header.Set(openai.AzureAPIKeyHeader, e.key)
-	}
-	if settings.APIVersion != "" {
+	if e.azure.v1 && settings.APIVersion != "" {
 		e.query.Set("api-version", settings.APIVersion)
+	}
+}
+
+// addKey does what go-openai cannot, since it knows the v1 API only as a plain OpenAI server.
+func (a *azureResource) addKey(header http.Header, key string) {
+	if a.v1 && !a.EntraID && header.Get(openai.AzureAPIKeyHeader) == "" {
+		header.Set(openai.AzureAPIKeyHeader, key)
 	}
 }
 

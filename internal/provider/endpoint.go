@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sashabaranov/go-openai"
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/config"
@@ -23,18 +25,23 @@ import (
 type Endpoint struct {
 	Name string
 	// Unready names a credential that is missing. It fails calls rather than the
-	// config, so that replay tests and other providers work without it.
+	// config, so that replay tests and other providers work without it. A key file
+	// may yet appear, so only [Endpoint.Ready] covers that.
 	Unready error
 
 	set       *Set
 	baseURL   url.URL // without its query, which go-openai would append paths to
 	query     url.Values
-	key       string
 	header    http.Header
 	azure     *azureResource
 	transport http.RoundTripper
 	// secrets are credentials, and possibleSecrets are header and query values that may be.
 	secrets, possibleSecrets []string
+
+	// At most one of key, keyFile and tokenSource is set.
+	key, keyFile string
+	tokenSource  func(context.Context) (string, error)
+	keyReads     singleflight.Group
 }
 
 // hosted lists the domains that are known to refuse a request without a key.
@@ -63,20 +70,32 @@ func newEndpoint(p config.Provider) (*Endpoint, error) {
 	if err := e.setHeaders(p.Headers); err != nil {
 		return nil, err
 	}
+	if err := e.setKey(p, keyEnv); err != nil {
+		return nil, err
+	}
+	if p.Azure != nil {
+		e.useAzure(*p.Azure)
+	}
+	return e, nil
+}
 
+func (e *Endpoint) setKey(p config.Provider, keyEnv string) error {
+	if err := checkKeySources(p); err != nil {
+		return err
+	}
+	if e.keyFile, e.tokenSource = p.APIKeyFile, p.TokenSource; e.keyFile != "" || e.tokenSource != nil {
+		return nil
+	}
 	e.key = cmp.Or(strings.TrimSpace(p.APIKey), env(keyEnv))
-	if !httpguts.ValidHeaderFieldValue(e.key) {
-		return nil, errors.New("its key has a line end or a control character in it")
+	if hasControlCharacter(e.key) {
+		return fmt.Errorf("its key %w", errControlCharacter)
 	}
 	required := p.APIKeyEnv != "" || e.isHosted() && len(e.secrets)+len(e.possibleSecrets) == 0 && p.Transport == nil
 	if e.key == "" && required {
 		e.Unready = missingKey(e.Name, keyEnv)
 	}
 	e.secrets = append(e.secrets, e.key)
-	if p.Azure != nil {
-		e.useAzure(*p.Azure)
-	}
-	return e, nil
+	return nil
 }
 
 func missingKey(provider, keyEnv string) error {
@@ -137,11 +156,11 @@ func (e *Endpoint) isHosted() bool {
 	return slices.ContainsFunc(hosted, func(domain string) bool { return strings.HasSuffix(host, "."+domain) })
 }
 
-func (e *Endpoint) clientConfig(model string) openai.ClientConfig {
+func (e *Endpoint) clientConfig(key, model string) openai.ClientConfig {
 	if e.azure != nil {
-		return e.azure.clientConfig(e.key, model)
+		return e.azure.clientConfig(key, model)
 	}
-	client := openai.DefaultConfig(e.key)
+	client := openai.DefaultConfig(key)
 	client.BaseURL = e.baseURL.String()
 	return client
 }

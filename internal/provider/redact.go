@@ -9,6 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/wire"
 )
 
 const redacted = "[redacted]"
@@ -78,6 +81,16 @@ func (r redactor) longestSecret(text string) (length int) {
 		length = max(length, commonPrefix(text, secret))
 	}
 	return length
+}
+
+// failure returns a redacted copy of f, or nil for nil.
+func (r redactor) failure(f *classify.Failure) *classify.Failure {
+	if f == nil {
+		return nil
+	}
+	safe := *f
+	safe.Message, safe.RequestID, safe.Reason = wire.Clip(r.message(f.Message), 2<<10), r.message(f.RequestID), r.message(f.Reason)
+	return &safe
 }
 
 // answer changes nothing but whole secrets.

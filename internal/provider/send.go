@@ -36,9 +36,10 @@ type Request struct {
 // Response is an answer, or a classified failure with as much of an answer as came.
 type Response struct {
 	answer.Answer
-	Failure    *classify.Failure
-	Status     int
-	Header     http.Header
+	Failure *classify.Failure
+	Status  int
+	Header  http.Header
+	// KeyChanged means that the provider refused the key, and that its source now gives another.
 	KeyChanged bool
 }
 
@@ -83,9 +84,25 @@ func (e *Endpoint) Cancel(ctx context.Context, pending *wire.Pending) Response {
 	})
 }
 
-// send makes one request, and reads its response. fields are those of the
+// send makes one request with the current key. fields are those of the
 // caller's request, which say what kind of answer to expect.
 func (e *Endpoint) send(ctx context.Context, req Request, fields []byte, query url.Values, to route) Response {
+	as, failure := e.credential(ctx)
+	if failure != nil {
+		return Response{Failure: e.set.RedactFailure(failure)}
+	}
+	resp := e.exchange(ctx, as, req, fields, query, to)
+	resp.KeyChanged = resp.refusesKey() && e.keyChanged(ctx, as.key)
+	return resp
+}
+
+// refusesKey leaves out an AUTH failure that is no answer, such as a bad certificate.
+func (r Response) refusesKey() bool {
+	return r.Status == http.StatusUnauthorized || r.Status != 0 && r.Failure != nil && r.Failure.Code == classify.Auth
+}
+
+// exchange sends a request, and reads and redacts its response.
+func (e *Endpoint) exchange(ctx context.Context, as credential, req Request, fields []byte, query url.Values, to route) Response {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	options := answer.Options{API: req.API, Classifier: e.set.Classifier, Request: fields}
@@ -95,12 +112,12 @@ func (e *Endpoint) send(ctx context.Context, req Request, fields []byte, query u
 		options.OnProgress = func() { stall.Reset(req.Idle.Std()) }
 	}
 	if req.Tokens != nil {
-		options.OnDelta = req.Tokens.write
+		options.OnDelta, req.Tokens.redactor = req.Tokens.write, as.redactor
 	}
 
-	resp, err := e.roundTrip(ctx, to, query, req) //nolint:bodyclose // answer.Read closes it
+	resp, err := e.roundTrip(ctx, to, as.key, query, req) //nolint:bodyclose // answer.Read closes it
 	if err != nil {
-		return Response{Failure: e.set.RedactFailure(e.set.Classifier.Error(cmp.Or(context.Cause(ctx), err)))}
+		return Response{Failure: as.redactor.failure(e.set.Classifier.Error(cmp.Or(context.Cause(ctx), err)))}
 	}
 	if resp.StatusCode < http.StatusMultipleChoices && req.OnAccepted != nil {
 		req.OnAccepted()
@@ -109,8 +126,8 @@ func (e *Endpoint) send(ctx context.Context, req Request, fields []byte, query u
 	got, failure := answer.Read(resp, options)
 	req.Tokens.end(failure == nil && got.PendingID == "")
 
-	got.Body, got.RequestID = e.set.RedactAnswer(got.Body), e.set.Redact(got.RequestID)
-	return Response{Answer: got, Failure: e.set.RedactFailure(failure), Status: resp.StatusCode, Header: resp.Header}
+	got.Body, got.RequestID = as.redactor.answer(got.Body), as.redactor.message(got.RequestID)
+	return Response{Answer: got, Failure: as.redactor.failure(failure), Status: resp.StatusCode, Header: resp.Header}
 }
 
 // Streams reports whether a request asks for a stream.

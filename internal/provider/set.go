@@ -8,37 +8,48 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/config"
-	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
-// Set is a worker's providers, with the classifier for their failures. It does
-// not change once it is made.
+// Set is a worker's providers, with the classifier for their failures. Only
+// the keys that it redacts change once it is made.
 type Set struct {
 	// Classifier has the user's rules in front of its own.
 	Classifier *classify.Classifier
 
 	endpoints []*Endpoint
-	redactor  redactor
+	keyring   *Keyring
+	// secrets and possibleSecrets are the endpoints' own, which do not change.
+	secrets, possibleSecrets []string
+	lastRedactor             atomic.Pointer[keyedRedactor]
 }
+
+// keyedRedactor hides a set's own secrets and these recent keys.
+type keyedRedactor struct {
+	redactor
+	keys *recentKeys
+}
+
+// NewSet returns a set with a keyring of its own.
+func NewSet(file config.File) (*Set, error) { return new(Keyring).NewSet(file) }
 
 // NewSet reads the environment, and checks everything in the file that names a
 // provider. With no providers there is one, from OPENAI_BASE_URL and OPENAI_API_KEY.
-func NewSet(file config.File) (*Set, error) {
+func (k *Keyring) NewSet(file config.File) (*Set, error) {
 	classifier, err := classify.New(file.Rules...)
 	if err != nil {
 		return nil, err
 	}
-	s := &Set{Classifier: classifier}
+	s := &Set{Classifier: classifier, keyring: k}
 	if len(file.Providers) == 0 {
 		file.Providers = []config.Provider{{Name: config.DefaultProvider}}
 	}
 	// A wrapped activity is likely to use the usual key, whatever the providers do.
-	secrets := []string{env("OPENAI_API_KEY")}
-	var possibleSecrets []string
+	s.secrets = []string{env("OPENAI_API_KEY")}
 	for _, p := range file.Providers {
 		e, err := newEndpoint(p)
 		if err != nil {
@@ -48,9 +59,9 @@ func NewSet(file config.File) (*Set, error) {
 			return nil, fmt.Errorf("provider %q is defined twice", e.Name)
 		}
 		e.set, s.endpoints = s, append(s.endpoints, e)
-		secrets, possibleSecrets = append(secrets, e.secrets...), append(possibleSecrets, e.possibleSecrets...)
+		s.secrets, s.possibleSecrets = append(s.secrets, e.secrets...), append(s.possibleSecrets, e.possibleSecrets...)
 	}
-	s.redactor = newRedactor(secrets, possibleSecrets)
+	s.lastRedactor.Store(&keyedRedactor{redactor: newRedactor(s.secrets, s.possibleSecrets)})
 	for i, limit := range file.Pacing.Limits {
 		if _, err := s.Endpoint(limit.Provider); err != nil {
 			return nil, fmt.Errorf("pacing.limits[%d]: %w", i, err)
@@ -98,23 +109,28 @@ func (s *Set) Names() (names []string) {
 // Ready returns an error for each provider that lacks its key.
 func (s *Set) Ready() (err error) {
 	for _, e := range s.endpoints {
-		err = errors.Join(err, e.Unready)
+		err = errors.Join(err, e.Ready())
 	}
 	return err
 }
 
+func (s *Set) redactor() redactor { return s.redactorWith(s.keyring.recent.Load()) }
+
+// redactorWith makes a new redactor only when the keys have changed.
+func (s *Set) redactorWith(keys *recentKeys) redactor {
+	last := s.lastRedactor.Load()
+	if last.keys != keys {
+		last = &keyedRedactor{newRedactor(slices.Concat(s.secrets, keys.all()), s.possibleSecrets), keys}
+		s.lastRedactor.Store(last)
+	}
+	return last.redactor
+}
+
 // Redact hides every configured secret in text, and anything shaped like a key.
-func (s *Set) Redact(text string) string { return s.redactor.message(text) }
+func (s *Set) Redact(text string) string { return s.redactor().message(text) }
 
 // RedactAnswer hides the configured secrets in an answer, and changes nothing else.
-func (s *Set) RedactAnswer(body []byte) []byte { return s.redactor.answer(body) }
+func (s *Set) RedactAnswer(body []byte) []byte { return s.redactor().answer(body) }
 
 // RedactFailure returns a copy of f that is safe to store and to show. It returns nil for nil.
-func (s *Set) RedactFailure(f *classify.Failure) *classify.Failure {
-	if f == nil {
-		return nil
-	}
-	safe := *f
-	safe.Message, safe.RequestID, safe.Reason = wire.Clip(s.Redact(f.Message), 2<<10), s.Redact(f.RequestID), s.Redact(f.Reason)
-	return &safe
-}
+func (s *Set) RedactFailure(f *classify.Failure) *classify.Failure { return s.redactor().failure(f) }

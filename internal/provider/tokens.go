@@ -34,7 +34,7 @@ type streamedText struct {
 
 // NewTokenStream returns a stream whose tokens are copies of from, with the text filled in.
 func (s *Set) NewTokenStream(sink func(Token), from Token) *TokenStream {
-	return &TokenStream{sink: sink, redactor: s.redactor, from: from}
+	return &TokenStream{sink: sink, redactor: s.redactor(), from: from}
 }
 
 // Finish sends a whole answer, unless the stream has had it already.

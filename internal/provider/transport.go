@@ -33,9 +33,9 @@ var sharedTransport = &http.Transport{
 type route func(context.Context, *openai.Client) error
 
 // roundTrip has go-openai route and authenticate a request, but sends the caller's bytes in it.
-func (e *Endpoint) roundTrip(ctx context.Context, to route, query url.Values, req Request) (*http.Response, error) {
-	doer := &rawDoer{to: e, query: query, body: req.Body}
-	client := e.clientConfig(req.Model)
+func (e *Endpoint) roundTrip(ctx context.Context, to route, key string, query url.Values, req Request) (*http.Response, error) {
+	doer := &rawDoer{to: e, key: key, query: query, body: req.Body}
+	client := e.clientConfig(key, req.Model)
 	client.HTTPClient = doer
 	if err := to(ctx, openai.NewClientWithConfig(client)); !errors.Is(err, errCaptured) {
 		return nil, err
@@ -49,6 +49,7 @@ var errCaptured = errors.New("response captured")
 
 type rawDoer struct {
 	to       *Endpoint
+	key      string
 	query    url.Values
 	body     transcript.Body
 	response *http.Response
@@ -68,6 +69,9 @@ func (d *rawDoer) Do(routed *http.Request) (*http.Response, error) {
 	req.Header = routed.Header
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	maps.Copy(req.Header, d.to.header)
+	if d.to.azure != nil {
+		d.to.azure.addKey(req.Header, d.key)
+	}
 	client := http.Client{Transport: d.to.transport, CheckRedirect: stayOnHost}
 	if d.response, err = client.Do(req); err != nil {
 		return nil, err

@@ -55,7 +55,7 @@ func (c *Call) newPlugin() (*llmretry.Plugin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return plugin, backend.WithCode(classify.Auth, endpoint.Unready)
+	return plugin, backend.WithCode(classify.Auth, endpoint.Ready())
 }
 
 // deferOthers confines the worker to this call on a task queue that has others, as
