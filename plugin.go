@@ -99,6 +99,7 @@ func (o Options) asFile() config.File {
 			Name: cmp.Or(p.Name, config.DefaultProvider), BaseURL: p.BaseURL, APIKey: string(p.APIKey), APIKeyEnv: p.APIKeyEnv,
 			APIKeyFile: p.APIKeyFile, TokenSource: p.TokenSource,
 			Headers: p.Headers, Azure: (*config.Azure)(p.Azure), Transport: p.Transport,
+			Rename: p.Rename, Drop: p.Drop, Set: p.Set, Rewrite: p.Rewrite,
 		})
 	}
 	for _, limit := range o.Pacing.Limits {

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"net/http"
 )
@@ -34,6 +35,22 @@ type Provider struct {
 	// Transport replaces the worker's pooled one, for mutual TLS or tracing.
 	// It must not retry.
 	Transport http.RoundTripper
+
+	// Rename, Drop and Set change the top-level fields of each request, in that
+	// order. None may name "messages", "input" or "stream".
+	//
+	// Rename maps an old name to a new one. If the request already has the new
+	// one, the old field is only dropped.
+	Rename map[string]string
+	// Drop lists the fields to leave out.
+	Drop []string
+	// Set adds or replaces fields, except in a request for embeddings.
+	Set map[string]any
+	// Rewrite comes last, and gets its own copy of the whole request. api is
+	// "chat", "responses" or "embeddings". An error, or a result that is not a
+	// JSON object, fails the attempt as INVALID_REQUEST, and nothing is sent.
+	// It runs for each attempt, and must be safe for concurrent use.
+	Rewrite func(api string, request json.RawMessage) (json.RawMessage, error) `json:"-"`
 }
 
 // Azure has the settings of an Azure OpenAI resource. A base URL that ends in

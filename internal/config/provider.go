@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -31,6 +32,11 @@ type Provider struct {
 
 	APIKeyFile  string                                `yaml:"api_key_file"`
 	TokenSource func(context.Context) (string, error) `yaml:"-"`
+
+	Rename  map[string]string                                                  `yaml:"rename"`
+	Drop    []string                                                           `yaml:"drop"`
+	Set     Fields                                                             `yaml:"set"`
+	Rewrite func(api string, request json.RawMessage) (json.RawMessage, error) `yaml:"-"`
 }
 
 // KeySources names each source of a key that p has.
@@ -113,8 +119,8 @@ func (f *File) addProviders(section *yaml.Node, byName map[string]Provider) {
 	}
 }
 
-// overlay returns a provider from code with what the file sets. A key or a
-// header that the code gave for one host never goes to another.
+// overlay returns a provider from code with what the file sets. A key, a header
+// or a rewrite that the code gave for one host never goes to another.
 func overlay(code, file Provider) Provider {
 	file.Transport = code.Transport
 	if file.BaseURL != "" && hostOf(code.URL()) != hostOf(file.BaseURL) {
@@ -125,6 +131,16 @@ func overlay(code, file Provider) Provider {
 		file.APIKeyFile, file.TokenSource = code.APIKeyFile, code.TokenSource
 	}
 	file.BaseURL, file.Azure = cmp.Or(file.BaseURL, code.BaseURL), cmp.Or(file.Azure, code.Azure)
+	file.Rewrite = code.Rewrite
+	if file.Rename == nil {
+		file.Rename = code.Rename
+	}
+	if file.Drop == nil {
+		file.Drop = code.Drop
+	}
+	if file.Set == nil {
+		file.Set = code.Set
+	}
 	headers := map[string]string{}
 	for _, given := range []map[string]string{code.Headers, file.Headers} {
 		for name, value := range given {

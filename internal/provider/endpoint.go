@@ -35,6 +35,7 @@ type Endpoint struct {
 	header    http.Header
 	azure     *azureResource
 	transport http.RoundTripper
+	rewriter  rewriter
 	// secrets are credentials, and possibleSecrets are header and query values that may be.
 	secrets, possibleSecrets []string
 
@@ -71,6 +72,10 @@ func newEndpoint(p config.Provider) (*Endpoint, error) {
 		return nil, err
 	}
 	if err := e.setKey(p, keyEnv); err != nil {
+		return nil, err
+	}
+	var err error
+	if e.rewriter, err = newRewriter(p); err != nil {
 		return nil, err
 	}
 	if p.Azure != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -41,10 +42,19 @@ type Response struct {
 	Header  http.Header
 	// KeyChanged means that the provider refused the key, and that its source now gives another.
 	KeyChanged bool
+	// Sent has the request's fields after the provider's rewrites. Its messages may be left out.
+	Sent []byte
 }
 
-// Create asks for a completion, a response or embeddings.
+// Create asks for a completion, a response or embeddings, with the provider's rewrites.
 func (e *Endpoint) Create(ctx context.Context, req Request) Response {
+	var err error
+	if req.Body, err = e.rewriter.body(req.API, req.Body); err != nil {
+		return Response{Failure: e.set.RedactFailure(&classify.Failure{
+			Code: classify.InvalidRequest, Message: fmt.Sprintf("provider %q cannot rewrite the request: %v", e.Name, err),
+			Rule: "rewrite", Reason: "No request was sent, since it could not be rewritten for this provider.",
+		})}
+	}
 	return e.send(ctx, req, req.Body.Head, nil, func(ctx context.Context, router *openai.Client) (err error) {
 		switch req.API {
 		case answer.Responses:
@@ -61,14 +71,15 @@ func (e *Endpoint) Create(ctx context.Context, req Request) Response {
 // Retrieve asks about a background response. With req.Tokens it reads the response's stream from its start.
 func (e *Endpoint) Retrieve(ctx context.Context, pending *wire.Pending, req Request) Response {
 	query, stream := url.Values{}, req.Tokens != nil
-	for _, extra := range gjson.GetBytes(pending.Request, "include").Array() {
+	fields, _ := e.rewriter.fields(answer.Responses, pending.Request)
+	for _, extra := range gjson.GetBytes(fields, "include").Array() {
 		query.Add("include[]", extra.Str)
 	}
 	if stream {
 		query.Set("stream", "true")
 	}
 	// The fields are an object, so setting a key cannot fail.
-	fields, _ := sjson.SetBytes(pending.Request, "stream", stream)
+	fields, _ = sjson.SetBytes(fields, "stream", stream)
 	fields, _ = sjson.SetBytes(fields, "background", !stream)
 	return e.send(ctx, req, fields, query, func(ctx context.Context, router *openai.Client) error {
 		_, err := router.RetrieveResponse(ctx, pending.ID)
@@ -85,14 +96,14 @@ func (e *Endpoint) Cancel(ctx context.Context, pending *wire.Pending) Response {
 }
 
 // send makes one request with the current key. fields are those of the
-// caller's request, which say what kind of answer to expect.
+// rewritten request, which say what kind of answer to expect.
 func (e *Endpoint) send(ctx context.Context, req Request, fields []byte, query url.Values, to route) Response {
 	as, failure := e.credential(ctx)
 	if failure != nil {
 		return Response{Failure: e.set.RedactFailure(failure)}
 	}
 	resp := e.exchange(ctx, as, req, fields, query, to)
-	resp.KeyChanged = resp.refusesKey() && e.keyChanged(ctx, as.key)
+	resp.Sent, resp.KeyChanged = fields, resp.refusesKey() && e.keyChanged(ctx, as.key)
 	return resp
 }
 

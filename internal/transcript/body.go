@@ -41,13 +41,21 @@ type Body struct {
 func NewBody(head []byte, messages ...[]byte) (Body, error) {
 	last := len(messages) - 1
 	if last < 0 || len(messages[last]) == 0 {
+		return Body{}.WithHead(head)
+	}
+	return Body{messages: append(messages[:last:last], bytes.TrimSuffix(messages[last], []byte{'\n'}))}.WithHead(head)
+}
+
+// WithHead returns the body with another head, which must be one line if there
+// are messages. It shares them with b.
+func (b Body) WithHead(head []byte) (Body, error) {
+	if len(b.messages) == 0 {
 		return Body{Head: head, before: head}, nil
 	}
-	messages = append(messages[:last:last], bytes.TrimSuffix(messages[last], []byte{'\n'}))
 	// JSON has no raw line end, so this one marks the place for the messages.
 	marked, err := sjson.SetRawBytes(head, "messages", []byte("[\n]"))
 	before, after := Split(marked)
-	return Body{Head: head, before: before, messages: messages, after: after}, err
+	return Body{Head: head, before: before, messages: b.messages, after: after}, err
 }
 
 // Len returns the number of bytes that a [Body.Reader] yields.
