@@ -22,14 +22,19 @@ type Provider struct {
 	URL string
 
 	server     *httptest.Server
-	script     func(Request) Step
+	profile    profile
+	script     script
 	keepBodies bool
 	closing    chan struct{}
 	closeOnce  sync.Once
 
 	mu       sync.Mutex
 	requests []Request
+	accepted int
 }
+
+// script chooses the step for the nth request that was not refused.
+type script func(r Request, n int) Step
 
 // Request is one that a [Provider] received.
 type Request struct {
@@ -40,25 +45,35 @@ type Request struct {
 	URI    string
 	Header http.Header
 	Body   json.RawMessage
+	// Refused is set if a [Vendor]'s provider refused it, so that the script never saw it.
+	Refused bool
 	// Done is closed once the client has hung up or the reply is complete.
 	Done <-chan struct{}
 }
 
 // NewProvider starts a provider that plays one step for each request, and then
 // repeats the last. With no steps it always answers "ok".
-func NewProvider(steps ...Step) *Provider {
+func NewProvider(steps ...Step) *Provider { return start(profile{}, inOrder(steps), true) }
+
+func inOrder(steps []Step) script {
 	if len(steps) == 0 {
 		steps = []Step{Answer("ok")}
 	}
-	return start(func(r Request) Step { return steps[min(r.Number, len(steps))-1] }, true)
+	return func(_ Request, n int) Step { return steps[min(n, len(steps))-1] }
 }
 
 // NewProviderFunc starts a provider that asks script what to do with each
 // request, concurrently. So that it suits long runs, only script sees the bodies.
-func NewProviderFunc(script func(Request) Step) *Provider { return start(script, false) }
+func NewProviderFunc(script func(Request) Step) *Provider {
+	return start(profile{}, asking(script), false)
+}
 
-func start(script func(Request) Step, keepBodies bool) *Provider {
-	p := &Provider{script: script, keepBodies: keepBodies, closing: make(chan struct{})}
+func asking(choose func(Request) Step) script {
+	return func(r Request, _ int) Step { return choose(r) }
+}
+
+func start(profile profile, script script, keepBodies bool) *Provider {
+	p := &Provider{profile: profile, script: script, keepBodies: keepBodies, closing: make(chan struct{})}
 	p.server = httptest.NewServer(http.HandlerFunc(p.serve))
 	p.URL = p.server.URL + "/v1"
 	return p
@@ -87,22 +102,30 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	request := Request{Time: time.Now(), URI: r.RequestURI, Header: r.Header, Done: r.Context().Done()}
+	step, refused := p.profile.refusal(body)
+	request := Request{Time: time.Now(), URI: r.RequestURI, Header: r.Header, Refused: refused, Done: r.Context().Done()}
 	if p.keepBodies {
 		request.Body = body
 	}
 	p.mu.Lock()
 	request.Number = len(p.requests) + 1
 	p.requests = append(p.requests, request)
+	if !refused {
+		p.accepted++
+	}
+	n := p.accepted
 	p.mu.Unlock()
 
 	request.Body = body
-	p.play(w, request, p.script(request))
+	if !refused {
+		step = p.script(request, n)
+	}
+	p.play(w, request, step)
 }
 
 func (p *Provider) play(w http.ResponseWriter, r Request, step Step) {
 	p.waitOrAbort(r, time.After(step.Delay))
-	status, contentType, pieces := step.render(r)
+	status, contentType, pieces := step.render(r, p.profile.dialect)
 	if step.Cut || step.Stall {
 		pieces = step.firstHalf(pieces)
 	}

@@ -18,7 +18,7 @@ func marshal(value object) string {
 }
 
 // render returns the response in the pieces that it is written in.
-func (s Step) render(r Request) (status int, contentType string, pieces []string) {
+func (s Step) render(r Request, d dialect) (status int, contentType string, pieces []string) {
 	const plain, stream = "application/json", "text/event-stream"
 	status = cmp.Or(s.Status, http.StatusOK)
 	if s.Body != "" || status != http.StatusOK {
@@ -33,11 +33,11 @@ func (s Step) render(r Request) (status int, contentType string, pieces []string
 	case strings.Contains(path, "/responses") && !streamed:
 		return status, plain, []string{marshal(s.response(r))}
 	case !streamed:
-		return status, plain, []string{marshal(s.completion(r))}
+		return status, plain, []string{marshal(s.completion(r, d))}
 	case strings.Contains(path, "/responses"):
 		events = s.responseEvents(r)
 	default:
-		events = s.completionChunks(r)
+		events = s.completionChunks(r, d)
 	}
 	for _, event := range events {
 		pieces = append(pieces, "data: "+marshal(event)+"\n\n")
@@ -46,28 +46,20 @@ func (s Step) render(r Request) (status int, contentType string, pieces []string
 	return status, stream, pieces
 }
 
-func (s Step) completion(r Request) object {
-	message := object{"role": "assistant", "content": s.Text}
-	if len(s.ToolCalls) > 0 {
-		message["tool_calls"] = s.toolCalls(r)
-	}
-	return s.chatEnvelope(r, "chat.completion", object{"message": message}, true)
+func (s Step) completion(r Request, d dialect) object {
+	return s.chatEnvelope(r, "chat.completion", object{"message": d.message(r, s)}, true)
 }
 
-func (s Step) completionChunks(r Request) []object {
+func (s Step) completionChunks(r Request, d dialect) []object {
 	var chunks []object
 	add := func(delta object, last bool) {
 		chunks = append(chunks, s.chatEnvelope(r, "chat.completion.chunk", object{"delta": delta}, last))
 	}
-	add(object{"role": "assistant"}, false)
-	for word := range strings.SplitAfterSeq(s.Text, " ") {
-		add(object{"content": word}, false)
+	for _, delta := range d.deltas(r, s) {
+		add(delta, false)
 	}
-	for i, call := range s.toolCalls(r) {
-		call["index"] = i
-		add(object{"tool_calls": []object{call}}, false)
-	}
-	add(object{}, true)
+	s.FinishReason = cmp.Or(s.FinishReason, d.streamFinish)
+	add(with(d.closing, nil), true)
 	return chunks
 }
 
@@ -81,17 +73,6 @@ func (s Step) chatEnvelope(r Request, kind string, choice object, last bool) obj
 		}
 	}
 	return envelope
-}
-
-func (s Step) toolCalls(r Request) []object {
-	calls := make([]object, len(s.ToolCalls))
-	for i, call := range s.ToolCalls {
-		calls[i] = object{
-			"id": fmt.Sprintf("call_%d_%d", r.Number, i+1), "type": "function",
-			"function": object{"name": call.Name, "arguments": call.Arguments},
-		}
-	}
-	return calls
 }
 
 func (s Step) response(r Request) object {
