@@ -21,10 +21,10 @@ const (
 	maxRefusedPolls = 5
 )
 
-func newPending(made attempt, target policy.Target, request []byte) *wire.Pending {
+func newPending(made attempt, target policy.Target) *wire.Pending {
 	return &wire.Pending{
 		ID: made.PendingID, Target: target, Since: time.Now().Add(-made.took).UTC(),
-		Request: json.RawMessage(gjson.GetBytes(request, "{stream,max_output_tokens,include}").Raw),
+		Request: json.RawMessage(gjson.GetBytes(made.Sent, "{stream,max_output_tokens,include}").Raw),
 	}
 }
 

@@ -78,7 +78,7 @@ func (e *execution) send(ctx context.Context, to *provider.Endpoint, body transc
 	}
 	made := e.timed(ctx, grace, func(ctx context.Context) provider.Response { return to.Create(ctx, req) })
 	if made.PendingID != "" {
-		made.pending = newPending(made, e.call.Target, body.Head)
+		made.pending = newPending(made, e.call.Target)
 	}
 	return made
 }

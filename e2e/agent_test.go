@@ -72,7 +72,8 @@ func TestAgentReportsEveryToolOutcomeToTheModel(t *testing.T) {
 	assert.Equal(t, len(seen[0].Body)/4+len(seen[2].Body)/4, result.Usage.PromptTokens)
 	assert.Equal(t, []any{
 		`{"n":9007199254740993}`, `{}`, `plain "text"`, "Error: fail failed: disk full",
-		"Error: invalid arguments for say: they must be one JSON object.",
+		"Error: invalid arguments for say: they must be one JSON object.\n\n" +
+			`The call's arguments were not a JSON object, and are shown as {}. They were: {"cut`,
 		`Error: unknown tool "undeclared". The tools are: meet, say, fail.`,
 	}, gjson.GetBytes(seen[2].Body, `messages.#(role=="tool")#.content`).Value())
 	assert.EqualValues(t, 1, failures.Load())

@@ -26,7 +26,7 @@ import (
 const (
 	// waitLimit bounds what should take a second or two, on a machine that is busy.
 	waitLimit = time.Minute
-	quick    = "retry: {max_retries: 2, initial_delay: 10ms}\nfallback: {max_retries: 2, initial_delay: 10ms}\n"
+	quick     = "retry: {max_retries: 2, initial_delay: 10ms}\nfallback: {max_retries: 2, initial_delay: 10ms}\n"
 )
 
 var (

@@ -22,6 +22,8 @@ const (
 	AddReasoning  Mend = "add-reasoning"
 	TextForNull   Mend = "text-for-null"
 	SystemRole    Mend = "system-role"
+	// ReplyToTool puts an assistant message between a tool's result and the user's next.
+	ReplyToTool Mend = "reply-to-tool"
 	// CallersToo treats the caller's assistant messages as its own target's answers,
 	// which is what they are when an application has stored a conversation.
 	CallersToo Mend = "callers-too"
@@ -76,11 +78,12 @@ var symptoms = []struct {
 	{anyCase(`missing.{0,20}signature|signature.{0,20}(missing|required)`), AddSignature},
 	{anyCase(`(corrupt|invalid).{0,20}signature|signature.{0,20}(corrupt|invalid|not valid)|encrypted.content`), DropSignature},
 	{anyCase(`missing.{0,20}reasoning_content|reasoning_content.{0,40}(missing|is required|must be (passed|provided))`), AddReasoning},
+	{anyCase(`role \W?(user|system)\W? after role \W?tool`), ReplyToTool},
 	{anyCase(`(followed by|response to|preceded by).{0,40}(tool|message)|did not have response|without .?tool_result`), unmendable},
 	{anyCase(`tool.?(call|use)s?\W*\d*\W*id|\bcall.id\b`), PortableIDs},
 	{anyCase(`\bdeveloper\b|messages\W+\d+\W+role`), SystemRole},
-	{anyCase(`content\b.{0,60}\b(null|none|nil)`), TextForNull},
-	{anyCase(`arguments|tool_calls\b.{0,40}empty|content.{0,30}(empty|tool_calls)`), ""},
+	{anyCase(`content\b.{0,60}\b(null|none|nil|must be a string)|not a string: null`), TextForNull},
+	{anyCase(`arguments|tool_use.input|function_call.args|contains an invalid argument|tool_calls\b.{0,40}empty|content.{0,30}(empty|tool_calls)`), ""},
 }
 
 // unmendable marks a result that is missing or out of place, which only the caller can put right.

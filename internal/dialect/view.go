@@ -36,6 +36,7 @@ type View struct {
 	to       Recipient
 	messages []byte
 	count    int
+	lastRole string
 	edits    []edit
 	size     int
 	// calls are the latest tool calls, which the next results answer.
@@ -57,12 +58,13 @@ func (v *View) Update(to Recipient, messages []byte) {
 	start := len(v.messages)
 	for line := range bytes.Lines(messages[start:]) {
 		written := string(bytes.TrimSuffix(line, []byte{'\n'}))
-		if sent := v.rewrite(written); sent != written {
+		role := gjson.Get(written, "role").Str
+		if sent := v.bridge(role) + v.rewrite(written, role); sent != written {
 			v.edits = append(v.edits, edit{start, start + len(written), []byte(sent)})
 			v.size += len(sent)
 		}
 		start += len(line)
-		v.count++
+		v.count, v.lastRole = v.count+1, role
 	}
 	v.messages = messages
 }
@@ -79,9 +81,17 @@ func (v *View) Pieces() [][]byte {
 // Size is about how many bytes the view holds beside the messages.
 func (v *View) Size() int { return v.size + 64*len(v.edits) }
 
+// bridge returns the line, if any, that must come before the next message.
+func (v *View) bridge(role string) string {
+	if v.lastRole == "tool" && role != "tool" && role != "assistant" && slices.Contains(v.to.Mends, ReplyToTool) && !v.to.TakesAllAsWritten() {
+		return `{"role":"assistant","content":"` + noAnswer + `"}` + "\n"
+	}
+	return ""
+}
+
 // rewrite returns the next message as the target gets it.
-func (v *View) rewrite(written string) string {
-	role, atHome := gjson.Get(written, "role").Str, v.to.Target == v.to.Own
+func (v *View) rewrite(written, role string) string {
+	atHome := v.to.Target == v.to.Own
 	if role != "assistant" && role != "tool" && atHome {
 		return written
 	}

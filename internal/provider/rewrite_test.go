@@ -130,6 +130,6 @@ func TestAnswersAreReadByTheRewrittenRequest(t *testing.T) {
 	created := to.Create(t.Context(), req)
 	assert.ErrorContains(t, created.Failure, "77")
 	assert.JSONEq(t, `{"max_output_tokens":77,"include":["extra"]}`, string(created.Sent))
-	polled := to.Retrieve(t.Context(), &wire.Pending{ID: "r", Request: []byte(asked)}, Request{API: answer.Responses})
+	polled := to.Retrieve(t.Context(), &wire.Pending{ID: "r", Request: created.Sent}, Request{API: answer.Responses})
 	assert.ErrorContains(t, polled.Failure, "77")
 }

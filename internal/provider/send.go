@@ -71,15 +71,14 @@ func (e *Endpoint) Create(ctx context.Context, req Request) Response {
 // Retrieve asks about a background response. With req.Tokens it reads the response's stream from its start.
 func (e *Endpoint) Retrieve(ctx context.Context, pending *wire.Pending, req Request) Response {
 	query, stream := url.Values{}, req.Tokens != nil
-	fields, _ := e.rewriter.fields(answer.Responses, pending.Request)
-	for _, extra := range gjson.GetBytes(fields, "include").Array() {
+	for _, extra := range gjson.GetBytes(pending.Request, "include").Array() {
 		query.Add("include[]", extra.Str)
 	}
 	if stream {
 		query.Set("stream", "true")
 	}
 	// The fields are an object, so setting a key cannot fail.
-	fields, _ = sjson.SetBytes(fields, "stream", stream)
+	fields, _ := sjson.SetBytes(pending.Request, "stream", stream)
 	fields, _ = sjson.SetBytes(fields, "background", !stream)
 	return e.send(ctx, req, fields, query, func(ctx context.Context, router *openai.Client) error {
 		_, err := router.RetrieveResponse(ctx, pending.ID)
