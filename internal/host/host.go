@@ -28,7 +28,8 @@ type Host struct {
 	Cache  *transcript.Cache
 	// Sink may be nil.
 	Sink func(provider.Token)
-	// Defer may be nil. It is worker.Options.Defer.
+	// Defer, if set, is asked before each execution. A deferred call sends no request and
+	// spends no retry, which lets `llmretry run` serve only its own call on a shared task queue.
 	Defer func(workflowID string) (wait time.Duration, deferred bool)
 
 	gates sync.Map // whose keys are each worker's *gate.Set
