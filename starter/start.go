@@ -42,7 +42,7 @@ func (c *Client) start(ctx context.Context, workflowType string, request any, op
 		return nil, refuse(classify.InvalidRequest, "%v", err)
 	}
 	if len(body) > MaxRequestSize {
-		return nil, refuse(classify.RequestTooLarge, "the request is %d bytes, and a workflow's input holds %d", len(body), MaxRequestSize)
+		return nil, refuse(classify.RequestTooLarge, "the request is %d bytes, and a workflow's input can be at most %d", len(body), MaxRequestSize)
 	}
 	input := workflows.AgentInput{Input: workflows.Input{Request: body, Provider: options.Provider, Policy: options.Policy}}
 	if workflowType == workflows.AgentWorkflow {
