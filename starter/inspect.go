@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/converter"
 
 	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/wire"
@@ -93,7 +94,9 @@ func (c *Client) completeLogs(ctx context.Context, d *description) error {
 	}
 	run := d.info.GetExecution()
 	events := c.temporal.GetWorkflowHistory(ctx, run.GetWorkflowId(), run.GetRunId(), false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
-	logs, err := attempts.FromHistory(events, c.options.DataConverter)
+	logs, err := attempts.FromHistory(events, converter.ActivitySerializationContext{
+		Namespace: c.options.Namespace, WorkflowID: run.GetWorkflowId(), WorkflowType: d.info.GetType().GetName(),
+	}, c.options.DataConverter)
 	for i, call := range d.calls {
 		d.calls[i].Attempts = append([]policy.Attempt{}, attempts.Merge(logs[call.Number], call.Attempts)...)
 	}

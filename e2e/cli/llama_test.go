@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os/exec"
@@ -12,6 +15,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/sjson"
+
+	"github.com/llmretry/llmretry/llmtest"
+	"github.com/llmretry/llmretry/workflows"
 )
 
 const llamaKey, llamaContext = "llama-test-key", 4096
@@ -54,6 +61,8 @@ func TestAgainstLlamaServer(t *testing.T) {
 	p = u.fails(ask(strings.Repeat("a", 2*llamaContext), 20)...)
 	assert.Equal(t, `["CONTEXT_WINDOW_EXCEEDED"]`, p.json("attempts.#.code"), "overflow")
 
+	toolLoopGoesOnAfterCutArguments(t, root)
+
 	const long = 3000
 	p = u.start(ask("hello", long, "--stream")...)
 	require.Eventually(t, func() bool { return p.stderr.String() != "" }, waitLimit, time.Millisecond)
@@ -62,6 +71,39 @@ func TestAgainstLlamaServer(t *testing.T) {
 	launch()
 	assert.Equal(t, "TRANSPORT", p.exits(0).json("attempts.0.code"), "a kill in mid-stream")
 	assert.InDelta(t, long, len(p.json(text)), 20, "one whole answer, with nothing of the first")
+}
+
+// The tiny model cannot call a tool, so a script takes its first turn and passes on the rest.
+func toolLoopGoesOnAfterCutArguments(t *testing.T, root string) {
+	post := func(body []byte) llmtest.Step {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, root+"/v1/chat/completions", bytes.NewReader(body))
+		request.Header.Set("Authorization", "Bearer "+llamaKey)
+		resp, err := (&http.Client{Timeout: waitLimit}).Do(request)
+		if !assert.NoError(t, err) {
+			return llmtest.Fail(http.StatusBadGateway, err.Error())
+		}
+		defer resp.Body.Close()
+		answer, _ := io.ReadAll(resp.Body)
+		return llmtest.Step{Status: resp.StatusCode, Body: string(answer)}
+	}
+	const cut = `{"path":"a`
+	provider := llmtest.NewProviderFunc(func(r llmtest.Request) llmtest.Step {
+		if r.Number == 1 {
+			return llmtest.Step{FinishReason: "length", ToolCalls: []llmtest.ToolCall{{Name: "read", Arguments: cut}}}
+		}
+		verbatim, _ := sjson.SetBytes(r.Body, "messages.1.tool_calls.0.function.arguments", cut)
+		assert.NotEqual(t, http.StatusOK, post(verbatim).Status, "the server refuses the arguments as they came")
+		return post(r.Body)
+	})
+	defer provider.Close()
+
+	env := provider.Environment()
+	env.ExecuteWorkflow(workflows.AgentWorkflow, workflows.Input{Request: json.RawMessage(
+		`{"model":"tiny","max_tokens":10,"messages":[{"role":"user","content":"go"}],"tools":[{"type":"function","function":{"name":"read","parameters":{"type":"object"}}}]}`)})
+	var result workflows.AgentResult
+	require.NoError(t, env.GetWorkflowResult(&result))
+	assert.Regexp(t, `^[a-z ]+$`, result.Text())
+	assert.Len(t, provider.Requests(), 2)
 }
 
 func freePort(t *testing.T) string {

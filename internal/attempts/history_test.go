@@ -30,7 +30,7 @@ func TestFromHistoryHasEachAttemptOnce(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, file.Close())
 
-		logs, err := attempts.FromHistory(new(events(stored.GetEvents())), converter.GetDefaultDataConverter())
+		logs, err := attempts.FromHistory(new(events(stored.GetEvents())), converter.ActivitySerializationContext{}, converter.GetDefaultDataConverter())
 		require.NoError(t, err)
 		assert.Len(t, logs, 1, name)
 		assert.Len(t, logs[1], want, name)
