@@ -17,7 +17,10 @@ const (
 	tokenNormal, tokenUnknown, tokenControl, tokenByte        int32  = 1, 2, 3, 6
 )
 
-const chatTemplate = "{% for m in messages %}{{ m['role'] }}: {{ m['content'] }}\n{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"
+// Like real templates, this one reads tool arguments as an object, so the server has to parse them.
+const chatTemplate = "{% for m in messages %}{{ m['role'] }}: {{ m['content'] }}" +
+	"{% for c in m.tool_calls or [] %}<call>{{ c.function.name }} { {% for k, v in c.function.arguments.items() %}{{ k }}={{ v }} {% endfor %} }</call>{% endfor %}" +
+	"\n{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"
 
 // ggufPart is a section of a GGUF file, with the number of entries in it.
 type ggufPart struct {
