@@ -17,6 +17,7 @@ type Mend string
 // The mends, beside those that drop one field.
 const (
 	PortableIDs   Mend = "portable-ids"
+	PortableNames Mend = "portable-names"
 	AddSignature  Mend = "add-signature"
 	DropSignature Mend = "drop-signature"
 	AddReasoning  Mend = "add-reasoning"
@@ -52,6 +53,8 @@ func (mend Mend) apply(m *message) {
 	case !m.isAssistant():
 	case mend == PortableIDs:
 		m.usePortableIDs()
+	case mend == PortableNames:
+		m.usePortableNames()
 	case mend == DropSignature:
 		m.removeExtras(func(f field) bool { return slices.Contains(signatureFields, f.name) })
 	case mend == AddSignature && len(m.calls) > 0 && !m.calls[0].get("extra_content").Exists():
@@ -80,6 +83,7 @@ var symptoms = []struct {
 	{anyCase(`missing.{0,20}reasoning_content|reasoning_content.{0,40}(missing|is required|must be (passed|provided))`), AddReasoning},
 	{anyCase(`role \W?(user|system)\W? after role \W?tool`), ReplyToTool},
 	{anyCase(`(followed by|response to|preceded by).{0,40}(tool|message)|did not have response|without .?tool_result`), unmendable},
+	{anyCase(`(function|tool.?use)\W+name`), PortableNames},
 	{anyCase(`tool.?(call|use)s?\W*\d*\W*id|\bcall.id\b`), PortableIDs},
 	{anyCase(`\bdeveloper\b|messages\W+\d+\W+role`), SystemRole},
 	{anyCase(`content\b.{0,60}\b(null|none|nil|must be a string)|not a string: null`), TextForNull},

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,6 +43,18 @@ func TestDiagnose(t *testing.T) {
 	} {
 		assert.Equal(t, tc.mends, Spell(Diagnose(tc.to, messages, tc.refusal)), tc.refusal)
 	}
+}
+
+func TestAuthorRefusesTheNameThatItMadeUp(t *testing.T) {
+	messages := linesOf(strings.Replace(calling("a", `"{}"`), `"f"`, `"multi_tool_use.parallel"`, 1), result("a", `"x"`))
+	for _, refusal := range []string{
+		`Invalid 'messages[0].tool_calls[0].function.name': string does not match pattern.`,
+		`Function name was multi_tool_use.parallel but must be a-z, A-Z, 0-9, or contain underscores and dashes`,
+		`Value at 'messages.1.member.content.1.member.toolUse.name' failed to satisfy constraint`,
+	} {
+		assert.Equal(t, []Mend{PortableNames}, Diagnose(recipient(own, own), messages, refusal), refusal)
+	}
+	assert.Contains(t, string(render(recipient(own, own, PortableNames), messages)), `"multi_tool_use_parallel"`)
 }
 
 func TestLearnedFollowsTheLog(t *testing.T) {

@@ -92,11 +92,7 @@ func (m *message) forOthers() {
 	} else {
 		m.setText("content", text)
 	}
-	for _, call := range m.calls {
-		if call.function != nil {
-			call.function.setText("name", portableName(call.givenName))
-		}
-	}
+	m.usePortableNames()
 	m.usePortableIDs()
 	m.repair()
 }
@@ -135,6 +131,14 @@ func (m *message) fillContent() {
 func (m *message) usePortableIDs() {
 	for i, call := range m.calls {
 		call.setText("id", portableID(m.number, i))
+	}
+}
+
+func (m *message) usePortableNames() {
+	for _, call := range m.calls {
+		if call.function != nil {
+			call.function.setText("name", portableName(call.givenName))
+		}
 	}
 }
 
@@ -183,8 +187,8 @@ func portableID(message, call int) string {
 	return base32.StdEncoding.EncodeToString(sum[:])[:9]
 }
 
-// portableName differs only for a name that no provider lets a request declare,
-// which a model has therefore made up.
+// portableName differs only for a name that OpenAI and Mistral refuse, such as the
+// "multi_tool_use.parallel" that some models make up.
 func portableName(name string) string {
 	name = badInFunctionName.ReplaceAllString(cmp.Or(name, "unnamed"), "_")
 	return name[:min(len(name), maxFunctionName)]
