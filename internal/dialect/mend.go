@@ -78,8 +78,8 @@ var symptoms = []struct {
 	words *regexp.Regexp
 	mend  Mend
 }{
-	{anyCase(`missing.{0,20}signature|signature.{0,20}(missing|required)`), AddSignature},
-	{anyCase(`(corrupt|invalid).{0,20}signature|signature.{0,20}(corrupt|invalid|not valid)|encrypted.content`), DropSignature},
+	{anyCase(`missing.{0,20}thought.?signature|thought.?signature.{0,20}(missing|required)`), AddSignature},
+	{anyCase(`(corrupt|invalid).{0,20}signature|signature.{0,20}(corrupt|invalid|not valid)|thinking.signature|encrypted.content`), DropSignature},
 	{anyCase(`missing.{0,20}reasoning_content|reasoning_content.{0,40}(missing|is required|must be (passed|provided))`), AddReasoning},
 	{anyCase(`role \W?(user|system)\W? after role \W?tool`), ReplyToTool},
 	{anyCase(`(followed by|response to|preceded by).{0,40}(tool|message)|did not have response|without .?tool_result`), unmendable},
@@ -99,23 +99,11 @@ func anyCase(pattern string) *regexp.Regexp { return regexp.MustCompile(`(?i)` +
 // change what the target is sent, so the same request is never sent again.
 func Diagnose(to Recipient, messages []byte, refusal string) []Mend {
 	sent := render(to, messages)
-	var wanted [][]Mend
-	for _, symptom := range symptoms {
-		switch {
-		case !symptom.words.MatchString(refusal):
-		case symptom.mend == unmendable:
-			return nil
-		case symptom.mend == "":
-			wanted = append(wanted, []Mend{})
-		default:
-			wanted = append(wanted, []Mend{symptom.mend})
-		}
+	wanted := candidates(sent, link.ReplaceAllString(refusal, ""))
+	if i := slices.Index(to.Mends, DropSignature); i >= 0 && slices.Contains(to.Mends[i:], AddSignature) {
+		// The placeholder was refused too. The two mends would only undo each other in turn.
+		wanted = slices.DeleteFunc(wanted, func(mends []Mend) bool { return slices.Contains(mends, DropSignature) })
 	}
-	named := namedFields(sent, refusal)
-	if len(named) > 0 && !slices.ContainsFunc(wanted, addsField) {
-		wanted = slices.Insert(wanted, 0, named)
-	}
-
 	changes := func(mends []Mend) bool {
 		mended := to
 		mended.Mends = Join(to.Mends, mends...)
@@ -130,6 +118,35 @@ func Diagnose(to Recipient, messages []byte, refusal string) []Mend {
 		}
 	}
 	return nil
+}
+
+var (
+	// A link to a guide may end in the name of a field, such as "reasoning".
+	link           = regexp.MustCompile(`https?://[^\s"']+`)
+	forbidsAnExtra = anyCase(`extra inputs are not permitted`)
+)
+
+// candidates returns each set of mends that a refusal may call for, the likeliest first.
+func candidates(sent []byte, refusal string) (wanted [][]Mend) {
+	named := namedFields(sent, refusal)
+	if len(named) > 0 && forbidsAnExtra.MatchString(refusal) {
+		return [][]Mend{named} // it goes on to quote the field, whose prose could pass for any symptom
+	}
+	for _, symptom := range symptoms {
+		switch {
+		case !symptom.words.MatchString(refusal):
+		case symptom.mend == unmendable:
+			return nil
+		case symptom.mend == "":
+			wanted = append(wanted, []Mend{})
+		default:
+			wanted = append(wanted, []Mend{symptom.mend})
+		}
+	}
+	if len(named) > 0 && !slices.ContainsFunc(wanted, addsField) {
+		wanted = slices.Insert(wanted, 0, named)
+	}
+	return wanted
 }
 
 func addsField(mends []Mend) bool {

@@ -23,6 +23,9 @@ func TestDiagnose(t *testing.T) {
 		{author, `Tool call id was functions.f:0 but must be a-z, A-Z, 0-9, with a length of 9.`, "portable-ids"},
 		{author, `messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'`, "portable-ids"},
 		{author, `Invalid 'messages[1].tool_calls[0].id': string too long.`, "portable-ids"},
+		{author, `Extra inputs are not permitted, field: 'messages[3].reasoning', value: 'In response to the message, I look.'`, "drop:reasoning"},
+		{author, `Extra inputs are not permitted, field: 'messages[3].reasoning', value: 'It is missing a signature.'`, "drop:reasoning"},
+		{author, `litellm.BadRequestError: BedrockException: messages.1.content.0.thinking.signature: Field required`, "drop-signature"},
 		{author, `Corrupted thought signature.`, "drop-signature"},
 		{other, `Function call is missing a thought_signature in functionCall parts.`, "add-signature"},
 		{other, "The `reasoning_content` in the thinking mode must be passed back to the API.", "add-reasoning"},
@@ -30,15 +33,19 @@ func TestDiagnose(t *testing.T) {
 		{other, `Type mismatch of '/messages/1/content', 'string' not in 'null'`, "text-for-null"},
 		{other, "messages[0].role: unknown variant `developer`", "system-role"},
 		{other, `property 'cache_control' is unsupported`, "drop:cache_control"},
+		{recipient(own, own, AddSignature, DropSignature), `Function call is missing a thought_signature`, "add-signature"},
 		{stored, `property 'channel' is unsupported`, "drop:channel callers-too"},
 
 		// What only the caller can put right, and what a mend has not cured.
 		{author, `Unsupported value: 'temperature' does not support 0 with reasoning models.`, ""},
+		{author, `temperature is not supported. See https://platform.openai.com/docs/guides/reasoning`, ""},
 		{author, `property 'cache_control' is unsupported`, ""},
 		{author, "messages[0].role: unknown variant `developer`", ""},
 		{author, `An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'.`, ""},
 		{stored, `property 'prefix' is unsupported`, ""},
 		{other, `Tool call id was X but must be 40 characters long.`, ""},
+		{recipient(own, own, DropSignature), `messages.1.content.0.thinking.signature: Field required`, ""},
+		{recipient(own, own, DropSignature, AddSignature), `Corrupted thought signature.`, ""},
 		{recipient(own, own, "drop:reasoning"), `Unrecognized request argument supplied: 'reasoning'`, ""},
 	} {
 		assert.Equal(t, tc.mends, Spell(Diagnose(tc.to, messages, tc.refusal)), tc.refusal)
