@@ -37,7 +37,8 @@ type attempt struct {
 	// pending is a background response that has not ended.
 	pending *wire.Pending
 	// mends are the changes that a refusal calls for.
-	mends []dialect.Mend
+	mends      []dialect.Mend
+	gateIsFull bool
 }
 
 func failedWith(f *classify.Failure) attempt { return attempt{Response: provider.Response{Failure: f}} }
@@ -62,7 +63,7 @@ func (e *execution) callProvider(ctx context.Context) attempt {
 	if made.Failure != nil {
 		made.mends = e.mendsFor(made, loaded, recipient)
 	} else if made.deferral == nil {
-		e.remember(recipient)
+		e.target.keepMends(recipient.Mends)
 	}
 	return made
 }
@@ -86,6 +87,9 @@ func (e *execution) send(ctx context.Context, to *provider.Endpoint, body transc
 // run makes attempts until there is something to tell Temporal. That is usually
 // after the first, since the server waits between the activity's retries.
 func (e *execution) run(ctx context.Context, try func(*execution, context.Context) attempt) (wire.Result, error) {
+	if result, answered := e.awaitPredecessor(ctx); answered {
+		return result, nil
+	}
 	if err := e.logLostAttempts(ctx); err != nil {
 		return wire.Result{}, err
 	}
@@ -96,7 +100,7 @@ func (e *execution) run(ctx context.Context, try func(*execution, context.Contex
 			if made.pending == nil {
 				e.logSuccess(ctx, made)
 			}
-			return wire.Result{Body: made.Body, Pending: made.pending, Attempts: e.log()}, nil
+			return wire.Result{Body: made.Body, Pending: made.pending, Full: made.gateIsFull, Attempts: e.log()}, nil
 		case errors.Is(cause, errAbandoned):
 			return wire.Result{}, temporal.NewCanceledError()
 		case made.deferral != nil && errors.Is(cause, errPaused): // completing would undo the operator's pause
@@ -111,7 +115,12 @@ func (e *execution) run(ctx context.Context, try func(*execution, context.Contex
 			continue
 		}
 
-		step := e.logFailure(ctx, e.nextRecord(made), made.Failure)
+		record := e.nextRecord(made)
+		record.Free = e.isFree(ctx, made, record.Time)
+		step := e.logFailure(ctx, record, made.Failure)
+		if e.call.Stage == policy.OutageStage {
+			e.expectBack(ctx, stage.MaxRoundWait.Std(), true)
+		}
 		switch {
 		case step.Action == stage.Retry && e.call.Pending != nil: // a retry of this activity could only poll
 			return e.deferred(wire.Deferral{Wait: step.Wait}, made.pending), nil
@@ -147,7 +156,7 @@ func (e *execution) nextRecord(made attempt) policy.Attempt {
 func (e *execution) logSuccess(ctx context.Context, made attempt) {
 	record := e.nextRecord(made)
 	record.Status, record.RequestID = made.Status, wire.Clip(made.RequestID, 100)
-	e.update(func(p *wire.Progress) { p.Attempts = append(p.Attempts, record) })
+	e.record(record)
 	e.observeSuccess(ctx, record, made.Usage)
 }
 
@@ -156,7 +165,7 @@ func (e *execution) logMended(ctx context.Context, made attempt) {
 	record := e.nextRecord(made)
 	record.Mend = dialect.Spell(made.mends)
 	record.Why = wire.Clip("mended: "+record.Mend, 150)
-	e.update(func(p *wire.Progress) { p.Attempts = append(p.Attempts, record) })
+	e.record(record)
 	e.observeFailure(ctx, record, made.Failure)
 }
 
@@ -168,8 +177,8 @@ func (e *execution) logFailure(ctx context.Context, record policy.Attempt, f *cl
 		TimeLeft: time.Until(e.deadline()), HasDeadline: e.call.TimeLeft > 0,
 	}, f, rand.Float64())
 	record.Wait, record.Why = step.Wait, step.Why()
+	e.record(record)
 	e.update(func(p *wire.Progress) {
-		p.Attempts = append(p.Attempts, record)
 		p.State, p.Retry = wire.Waiting, step.Retry
 		p.Until = time.Now().Add(step.Wait.Std()).UTC()
 		p.Due = e.info.StartedTime.Add(time.Since(e.began) + step.Wait.Std()).UTC()
@@ -189,7 +198,7 @@ func (e *execution) waitHere(ctx context.Context, wait time.Duration) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	e.update(func(p *wire.Progress) { p.State = wire.Queued })
-	e.heartbeat(ctx) // even if that takes longer than the wait
+	e.interruptIfAsked(e.heartbeat(ctx)) // even if that takes longer than the wait
 	<-waiting.Done()
 }
 
@@ -202,7 +211,7 @@ func (e *execution) deferred(deferral wire.Deferral, pending *wire.Pending) wire
 // It has no cause, since Temporal would store a cause's text unredacted.
 func (e *execution) toError(made attempt, step stage.Step) error {
 	f := made.Failure
-	details := wire.NewReport(f, step.Stop, nil)
+	details, message := wire.NewReport(f, step.Stop, nil), f.Message
 	// While the server will retry, the log travels in heartbeats alone, because
 	// the server truncates a retried failure that is over 4 KiB.
 	if step.Stop != "" || e.call.TimeLeft > 0 || e.info.Attempt >= e.call.AttemptsLeft() {
@@ -210,8 +219,10 @@ func (e *execution) toError(made attempt, step stage.Step) error {
 		if (f.Code == classify.OutputLimit || f.Code == classify.ContentFilter) && len(made.Body) <= answer.MaxSize {
 			details.Response = made.Body
 		}
+	} else if e.call.Brief {
+		message = wire.Clip(message, briefMessage)
 	}
-	return temporal.NewApplicationErrorWithOptions(f.Message, string(f.Code), temporal.ApplicationErrorOptions{
+	return temporal.NewApplicationErrorWithOptions(message, string(f.Code), temporal.ApplicationErrorOptions{
 		NonRetryable:   step.Stop != "",
 		NextRetryDelay: step.Wait.Std(),
 		Details:        []any{details},

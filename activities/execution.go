@@ -1,13 +1,11 @@
 package activities
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
@@ -17,15 +15,9 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-const (
-	heartbeatInterval = wire.HeartbeatTimeout / 4
-	completeTimeout   = 10 * time.Second
-	// largeAnswer is a size that a payload codec might grow past Temporal's limit.
-	largeAnswer = 768 << 10
-)
-
 var (
 	errAbandoned = errors.New("nobody waits for this activity any more")
+	errOverdue   = errors.New("the attempt has outlasted its timeout")
 	errPaused    = wire.Interrupted("an operator paused or reset it")
 )
 
@@ -36,6 +28,7 @@ type execution struct {
 	config *host.Config
 	env    host.Environment
 	call   wire.Call
+	target *target
 	info   activity.Info
 	began  time.Time
 	// probe lets the next request pass a closed gate.
@@ -43,10 +36,16 @@ type execution struct {
 
 	stopping  <-chan struct{}
 	interrupt context.CancelCauseFunc
-	done      chan struct{}
+	// ran is closed once result is set, and done once that has been delivered.
+	ran, done chan struct{}
+	result    wire.Result
 
 	mu       sync.Mutex
 	progress wire.Progress
+	// lastHeard is when the server last heard from the execution.
+	lastHeard time.Time
+	// overdue, if set, is when the attempt in flight should long have ended.
+	overdue time.Time
 }
 
 // execute runs one execution, and keeps Temporal informed of it.
@@ -55,9 +54,9 @@ func (r *runner) execute(ctx context.Context, call wire.Call, try func(*executio
 	// Neither is a reason to drop a request that is being paid for.
 	detached := context.WithoutCancel(ctx)
 	work, interrupt := context.WithCancelCause(detached)
-	defer interrupt(nil)
 	e := r.newExecution(ctx, call, interrupt)
-	defer r.track(e)()
+	untrack := r.track(e)
+	news, stopListening := r.host.Listeners.Listen(keyOf(e.info))
 	defer context.AfterFunc(ctx, func() { e.interruptIfAsked(context.Cause(ctx)) })()
 	if r.host.Defer != nil {
 		if wait, deferred := r.host.Defer(e.info.WorkflowExecution.ID); deferred {
@@ -67,32 +66,46 @@ func (r *runner) execute(ctx context.Context, call wire.Call, try func(*executio
 		}
 	}
 
-	// Most attempts end before the first heartbeat, and so cost the server nothing extra.
-	stopHeartbeats := everyHeartbeat(func() { e.heartbeat(detached) })
+	beats := heartbeats{info: e.info, news: news, beat: func() error {
+		err := e.heartbeat(detached)
+		e.interruptIfAsked(err)
+		return err
+	}}
+	stopHeartbeats := beats.start()
 	result, err := e.run(work, try)
 	stopHeartbeats()
+	e.result = result
+	close(e.ran)
 
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && !failure.NonRetryable() {
-		e.heartbeat(detached) // hands the log to the next execution
+		_ = e.heartbeat(detached) // hands the log to the next execution
 	}
-	if e.isStopping() || len(result.Body) > largeAnswer {
-		return e.complete(detached, result, err)
-	}
+	result, err = e.report(detached, result, err)
+	go func() {
+		if err == nil && result.Deferred == nil && e.env.RealTime() {
+			e.keep(detached, work, result, beats)
+		}
+		stopListening()
+		interrupt(nil)
+		untrack()
+	}()
 	return result, err
 }
 
 func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt context.CancelCauseFunc) *execution {
 	e := &execution{
 		runner: r, config: r.host.Config.Latest(), env: host.EnvironmentOf(ctx), info: activity.GetInfo(ctx), began: time.Now(),
-		stopping: activity.GetWorkerStopChannel(ctx), interrupt: interrupt, done: make(chan struct{}),
+		stopping: activity.GetWorkerStopChannel(ctx), interrupt: interrupt, ran: make(chan struct{}), done: make(chan struct{}), lastHeard: time.Now(),
 	}
-	for _, target := range []*policy.Target{&call.Target, cmp.Or(call.Own, &call.Target)} {
-		if to, err := e.config.Providers.Endpoint(target.Provider); err == nil && call.API != "" {
-			target.Provider = to.Name
-		}
+	if call.API != "" {
+		e.nameProvider(&call.Target)
+	}
+	if call.Own != nil {
+		e.nameProvider(call.Own)
 	}
 	call.HasBackup = call.HasBackup && call.LastBackup != call.Target
-	e.call, e.progress = call, call.Progress()
+	e.call, e.progress, e.target = call, call.Progress(), r.targets.get(call.Target)
+	e.target.forgetSleeper(e.info.WorkflowExecution)
 
 	// If the details cannot be read, earlier executions count as lost, which keeps the budget.
 	var last wire.Progress
@@ -104,60 +117,46 @@ func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt con
 	return e
 }
 
-func (e *execution) heartbeat(ctx context.Context) {
-	e.interruptIfAsked(e.env.Heartbeat(ctx, e.snapshot()))
+// nameProvider fills in the name of the default provider, which only a worker knows.
+func (e *execution) nameProvider(t *policy.Target) {
+	if to, err := e.config.Providers.Endpoint(t.Provider); err == nil {
+		t.Provider = to.Name
+	}
 }
 
-// interruptIfAsked takes the server's answer to a heartbeat.
+// heartbeat saves the call's progress. It falls silent for a user's function that
+// ignores its context, so that the server times the execution out.
+func (e *execution) heartbeat(ctx context.Context) error {
+	e.mu.Lock()
+	progress, overdue, now := e.progress, e.overdue, time.Now()
+	e.mu.Unlock()
+	if !overdue.IsZero() && now.After(overdue) {
+		return errOverdue
+	}
+	err := e.env.Heartbeat(ctx, progress)
+	if !isUnanswered(err) && !isGone(err) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.lastHeard = now
+	}
+	return err
+}
+
+func (e *execution) setOverdue(at time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.overdue = at
+}
+
+// interruptIfAsked takes the server's answer to a heartbeat. A request in flight goes on
+// if the execution has only timed out, since its call may still want the answer.
 func (e *execution) interruptIfAsked(err error) {
 	switch {
+	case isGone(err) && e.hasTimedOut() && e.snapshot().State == wire.Running && e.call.Pending == nil:
 	case isAbandoned(err):
 		e.interrupt(errAbandoned)
-	case errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset):
+	case isPaused(err):
 		e.interrupt(errPaused)
-	}
-}
-
-func isAbandoned(err error) bool {
-	_, gone := errors.AsType[*serviceerror.NotFound](err)
-	return gone || temporal.IsCanceledError(err)
-}
-
-// everyHeartbeat calls beat at each interval until stop, which waits for a call under way.
-func everyHeartbeat(beat func()) (stop func()) {
-	quit, done := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(done)
-		for ticks := time.Tick(heartbeatInterval); ; {
-			select {
-			case <-ticks:
-				beat()
-			case <-quit:
-				return
-			}
-		}
-	}()
-	return func() {
-		close(quit)
-		<-done
-	}
-}
-
-// complete reports the result without the SDK, in two cases. A stopping worker
-// waits for the SDK's report only briefly, while Drain waits for this one. And the
-// SDK would turn a result that is too large into a retry, which pays again.
-func (e *execution) complete(ctx context.Context, result wire.Result, failure error) (wire.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, completeTimeout)
-	defer cancel()
-	switch err := e.env.Complete(ctx, result, failure); {
-	case err == nil:
-		return wire.Result{}, activity.ErrResultPending
-	case result.Body != nil && wire.IsTooLarge(err):
-		e.update(func(p *wire.Progress) { p.Attempts = p.Attempts[:len(p.Attempts)-1] })
-		made := failedWith(wire.Unstorable())
-		return wire.Result{}, e.toError(made, e.logFailure(ctx, e.nextRecord(made), made.Failure))
-	default:
-		return result, failure
 	}
 }
 
@@ -186,7 +185,7 @@ func (e *execution) untilStop(ctx context.Context) (context.Context, context.Can
 
 // waitLeft is how much longer this execution may wait before a request.
 func (e *execution) waitLeft() time.Duration {
-	left := wire.MaxActivityWait - time.Since(e.began)
+	left := e.info.StartToCloseTimeout - e.call.Timeouts.Request.Std() - wire.AttemptGrace - time.Since(e.began)
 	if e.pastDeadline(left) {
 		left = time.Until(e.deadline())
 	}

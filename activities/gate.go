@@ -1,14 +1,15 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/http"
 	"time"
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
-	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/gate"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
@@ -16,8 +17,12 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// bytesPerToken is rough on purpose: the gate corrects it from real usage.
-const bytesPerToken = 4
+const (
+	// A deferred call stays away for half its age, within these bounds, unless it is woken.
+	minDeferral, maxDeferral = 5 * time.Second, 5 * time.Minute
+	// recheckPatience is short, since a recheck has a backup that is known to work.
+	recheckPatience = time.Second
+)
 
 // throughGate waits for the call's turn, sends its request, and tells the gate how that went.
 func (e *execution) throughGate(ctx context.Context, body transcript.Body, send func(onAccepted func()) attempt) attempt {
@@ -30,45 +35,85 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	}
 	made := send(pass.Answered)
 	pass.Done(e.gateFeedback(ctx, made))
+	made.gateIsFull = e.gates.Spare(gate.Key(e.call.Target)) == 0
 	e.metrics(ctx).Gauge("llmretry_gate_rate").Update(pass.Rate())
 	return made
 }
 
 func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.Pass, *wire.Deferral) {
-	ctx, cancel := e.untilStop(ctx)
+	waitLeft := e.waitLeft()
+	if e.call.Via == wire.ViaRecheck {
+		waitLeft = min(waitLeft, recheckPatience)
+	}
+	waiting, cancel := e.untilStop(ctx)
 	defer cancel()
-	e.update(func(p *wire.Progress) { p.State, p.Until = wire.Queued, time.Time{} })
-	limit, entered := e.config.Pacing.LimitOf(e.call.Target), time.Now()
-	pass, err := e.gates.Enter(ctx, gate.Key(e.call.Target), gate.Ticket{
-		Limits:      gate.Limits{RequestsPerMinute: limit.RequestsPerMinute, TokensPerMinute: limit.TokensPerMinute, MaxConcurrent: limit.MaxConcurrent},
-		Tokens:      estimateTokens(body),
-		Since:       e.call.Since,
-		Spent:       e.call.Made + attempts.Spent(e.log()),
-		Patience:    e.waitLeft(),
-		Probe:       e.probe,
-		CanFailOver: e.call.HasBackup,
-	})
-	e.probe = false
+	defer time.AfterFunc(waitLeft, cancel).Stop()
+	entered, cause := time.Now(), e.target.cause()
+	e.update(func(p *wire.Progress) { p.State, p.Until, p.Hold = wire.Queued, time.Time{}, cause })
+	pass, err := e.gates.Enter(waiting, gate.Key(e.call.Target), e.ticket(body, waitLeft, cause))
+	e.probe, e.call.Woken = false, false
 	if waited := time.Since(entered); waited > time.Millisecond {
 		e.observeWait(ctx, "gate", waited)
 	}
-	if deferred, ok := errors.AsType[*gate.Deferred](err); ok {
-		return nil, &wire.Deferral{Wait: policy.Duration(deferred.Wait), StatedWait: policy.Duration(deferred.Shut), Outage: deferred.Outage}
+	switch deferred, isDeferred := errors.AsType[*gate.Deferred](err); {
+	case isDeferred:
+		return nil, e.deferralOf(ctx, deferred, cause)
+	case err != nil:
+		return nil, &wire.Deferral{ByGate: ctx.Err() == nil && !e.isStopping()}
 	}
-	if err != nil {
-		return nil, &wire.Deferral{}
+	e.update(func(p *wire.Progress) { p.State, p.Hold = wire.Running, nil })
+	if e.heardSince(entered) { // the server still shows the call as queued
+		go func() { _ = e.heartbeat(ctx) }()
 	}
 	return pass, nil
 }
 
-// estimateTokens counts the prompt and the answer's limit, as providers do when they admit a request.
-func estimateTokens(body transcript.Body) int {
-	_, limit := answer.TokenLimit(body.Head)
-	return body.Len()/bytesPerToken + min(limit, 1<<20)
+func (e *execution) ticket(body transcript.Body, waitLeft time.Duration, cause *policy.Attempt) gate.Ticket {
+	limit, priority := e.config.Pacing.LimitOf(e.call.Target), e.info.Priority
+	// Providers count the answer's limit too when they admit a request.
+	_, answerLimit := answer.TokenLimit(body.Head)
+	t := gate.Ticket{
+		Limits:   gate.Limits{RequestsPerMinute: limit.RequestsPerMinute, TokensPerMinute: limit.TokensPerMinute, MaxConcurrent: limit.MaxConcurrent},
+		Tokens:   body.Tokens() + min(answerLimit, 1<<20),
+		Since:    e.call.Since,
+		Priority: priority.PriorityKey, FairnessKey: priority.FairnessKey, FairnessWeight: float64(priority.FairnessWeight),
+		Patience: wire.Patience, MaxStatedWait: min(waitLeft, stage.LongestWait(e.call.Retry)),
+		Probe: e.probe, AvoidOutage: !e.call.Woken && (e.call.HasBackup || e.wouldWaitOut(cause)),
+	}
+	if e.call.Patient {
+		t.Patience = waitLeft
+	} else {
+		t.MaxStatedWait = min(t.MaxStatedWait, wire.Patience)
+	}
+	return t
 }
 
-func (e *execution) gateFeedback(ctx context.Context, made attempt) gate.Outcome {
-	feedback := gate.Outcome{Header: made.Header, Tokens: made.Usage.TotalTokens}
+// wouldWaitOut reports whether the call would reach the outage wait if it met this
+// failure itself. Any other call makes its own attempts, as it would if it were alone.
+func (e *execution) wouldWaitOut(failure *policy.Attempt) bool {
+	return !e.call.NoOutageWait && failure != nil && failure.Free &&
+		stage.Retries(policy.Policy{Retry: e.call.Retry}, stage.State{}, &classify.Failure{Code: failure.Code})
+}
+
+func (e *execution) deferralOf(ctx context.Context, deferred *gate.Deferred, cause *policy.Attempt) *wire.Deferral {
+	backoff := min(max(time.Since(e.call.Since)/2, minDeferral), maxDeferral)
+	wait := cmp.Or(deferred.StatedWait, backoff/2+rand.N(backoff/2))
+	if deferred.Outage {
+		e.expectBack(ctx, stage.MaxRoundWait.Std(), true)
+	} else {
+		e.expectBack(ctx, wait, deferred.StatedWait > 0)
+	}
+	if latest := e.target.cause(); !deferred.Outage || e.call.HasBackup || e.wouldWaitOut(latest) {
+		cause = latest
+	}
+	return &wire.Deferral{
+		Wait: policy.Duration(wait.Round(time.Millisecond)), StatedWait: policy.Duration(deferred.StatedWait), Outage: deferred.Outage,
+		ByGate: true, Spare: deferred.Spare, Cause: cause,
+	}
+}
+
+func (e *execution) gateFeedback(ctx context.Context, made attempt) gate.Feedback {
+	feedback := gate.Feedback{Header: made.Header, Tokens: made.Usage.TotalTokens}
 	switch f := made.Failure; {
 	case f == nil:
 		feedback.Kind = gate.Success

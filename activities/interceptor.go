@@ -7,7 +7,6 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
 
-	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
 )
 
@@ -33,7 +32,7 @@ func (i *inbound) Init(next interceptor.ActivityOutboundInterceptor) error {
 func (i *inbound) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	ctx = context.WithValue(ctx, runnerKey{}, i.runner)
 	if strings.HasPrefix(activity.GetInfo(ctx).ActivityID, wire.ToolPrefix) {
-		return runTool(ctx, host.EnvironmentOf(ctx), func(ctx context.Context) (any, error) { return i.Next.ExecuteActivity(ctx, in) })
+		return i.runner.runTool(ctx, func(ctx context.Context) (any, error) { return i.Next.ExecuteActivity(ctx, in) })
 	}
 	return i.Next.ExecuteActivity(ctx, in)
 }

@@ -20,7 +20,7 @@ func (e *execution) observeSuccess(ctx context.Context, record policy.Attempt, u
 	e.count(ctx, "llmretry_attempts", 1, map[string]string{"stage": string(record.Stage), "code": "OK"})
 	e.count(ctx, "llmretry_tokens", usage.InputTokens, map[string]string{"kind": "input"})
 	e.count(ctx, "llmretry_tokens", usage.OutputTokens, map[string]string{"kind": "output"})
-	if record.Number > 1 || record.Stage == policy.FallbackStage || e.call.Via != "" {
+	if record.Number > 1 || record.Stage != policy.RetryStage || e.call.Via != "" {
 		e.count(ctx, "llmretry_rescues", 1, map[string]string{"stage": cmp.Or(e.call.Via, string(record.Stage))})
 	}
 }
@@ -66,10 +66,10 @@ type labelSet struct {
 }
 
 func (s *labelSet) bound(t policy.Target) policy.Target {
-	const maxTargets = 100
+	const maxLabeled = 100
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.known[t] && len(s.known) == maxTargets {
+	if !s.known[t] && len(s.known) == maxLabeled {
 		return policy.Target{Provider: "other", Model: "other"}
 	}
 	if s.known == nil {

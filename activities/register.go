@@ -42,7 +42,9 @@ func Register[In, Out any](registry Registry, name string, fn func(context.Conte
 		return e.timed(context.WithValue(ctx, wrappedKey{}, true), 0, func(ctx context.Context) provider.Response {
 			body, failure := e.invoke(ctx, func() (any, error) { return fn(ctx, in) })
 			providers := e.config.Providers
-			return provider.Response{Answer: answer.Answer{Body: providers.RedactAnswer(body)}, Failure: providers.RedactFailure(failure)}
+			// Without an error status, a server's failure may have come in the middle of a stream.
+			free := failure != nil && answer.IsRefusal(failure) && (failure.Status >= http.StatusBadRequest || failure.Status == 0 && failure.Code == classify.RateLimit)
+			return provider.Response{Answer: answer.Answer{Body: providers.RedactAnswer(body), Free: free}, Failure: providers.RedactFailure(failure)}
 		})
 	}
 	registry.RegisterActivityWithOptions(func(ctx context.Context, call wire.Call) (wire.Result, error) {

@@ -19,7 +19,7 @@ import (
 func (e *execution) endpoint() (*provider.Endpoint, *classify.Failure) {
 	to, err := e.config.Providers.Endpoint(e.call.Target.Provider)
 	switch {
-	case err != nil && e.call.Via == "failover": // the call itself is sound, so its other targets still count
+	case err != nil && e.call.Via == wire.ViaFailover: // the call itself is sound, so its other targets still count
 		return nil, &classify.Failure{
 			Code: classify.NotFound, Message: err.Error(),
 			Rule: "unknown-provider", Reason: "The failover list names a provider that the worker lacks.",
@@ -38,7 +38,7 @@ func (e *execution) endpoint() (*provider.Endpoint, *classify.Failure) {
 // loadRequest returns the call's request. Failing to get it is no fault of the
 // provider's, so that defers the call rather than spend a retry.
 func (e *execution) loadRequest(ctx context.Context) (request, *wire.Deferral) {
-	ctx, cancel := context.WithDeadline(ctx, e.began.Add(wire.MaxActivityWait))
+	ctx, cancel := context.WithDeadline(ctx, time.Now().Add(wire.Patience))
 	defer cancel()
 	loaded, err := e.loadTranscript(ctx, e.info.WorkflowExecution, e.call.Request, wire.PageRequest{Call: e.call.Number})
 	if err != nil {
@@ -60,7 +60,7 @@ func (r *runner) loadTranscript(ctx context.Context, run workflow.Execution, ref
 // llmretryCopy is the activity that moves a carried transcript into a new run's
 // history. It returns bytes, which are stored as they are, where JSON would add a third.
 func (r *runner) llmretryCopy(ctx context.Context, in wire.Copy) ([]byte, error) {
-	defer everyHeartbeat(func() { _ = host.EnvironmentOf(ctx).Heartbeat(ctx) })()
+	defer r.keepAlive(ctx, func() {})()
 	from := workflow.Execution{ID: in.WorkflowID, RunID: in.RunID}
 	carried, err := r.loadTranscript(ctx, from, in.Transcript, wire.PageRequest{Name: in.Transcript.Name})
 	return carried.Page(in.Offset), err
@@ -101,6 +101,8 @@ func (e *execution) timed(ctx context.Context, grace time.Duration, send func(co
 	start, limit := time.Now(), e.call.Timeouts.Request
 	ctx, cancel := context.WithTimeoutCause(ctx, limit.Std(), wire.TimedOut(limit))
 	defer cancel()
+	e.setOverdue(start.Add(limit.Std() + wire.AttemptGrace))
+	defer e.setOverdue(time.Time{})
 	defer func() {
 		// A wrapped function and a provider's Transport are the user's code.
 		if cause := recover(); cause != nil {

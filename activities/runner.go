@@ -5,33 +5,32 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
 
-	"github.com/llmretry/llmretry/internal/dialect"
 	"github.com/llmretry/llmretry/internal/gate"
 	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/wire"
-	"github.com/llmretry/llmretry/policy"
 )
+
+// reportTimeout is how long interrupted executions have to report.
+const reportTimeout = 10 * time.Second
 
 func init() {
 	host.NewActivities = func(h *host.Host, gates *gate.Set) host.Activities {
-		mends, _ := lru.New[policy.Target, []dialect.Mend](maxMendedTargets) // it fails only for a size below one
-		return &runner{host: h, gates: gates, mends: mends, executions: map[*execution]struct{}{}}
+		return &runner{host: h, gates: gates, executions: map[*execution]struct{}{}}
 	}
 }
 
 // runner runs llmretry's activities on one worker. It implements [host.Activities].
 type runner struct {
 	interceptor.WorkerInterceptorBase
-	host   *host.Host
-	gates  *gate.Set
-	labels labelSet
-	// mends are those with which each target has answered.
-	mends *lru.Cache[policy.Target, []dialect.Mend]
+	host    *host.Host
+	gates   *gate.Set
+	labels  labelSet
+	targets targets
 
 	tracking   sync.Mutex
 	executions map[*execution]struct{}
@@ -55,7 +54,7 @@ func (r *runner) Drain(ctx context.Context) {
 		}
 	}
 	r.Interrupt()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), completeTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reportTimeout)
 	defer cancel()
 	for _, e := range r.running() {
 		e.await(ctx)

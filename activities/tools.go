@@ -3,7 +3,6 @@ package activities
 import (
 	"context"
 	"errors"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 
@@ -11,35 +10,31 @@ import (
 )
 
 // runTool runs an agent's tool, and sends its heartbeats.
-func runTool(ctx context.Context, env host.Environment, tool func(context.Context) (any, error)) (any, error) {
+func (r *runner) runTool(ctx context.Context, tool func(context.Context) (any, error)) (any, error) {
 	running, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer everyHeartbeat(func() {
-		if isAbandoned(env.Heartbeat(running)) {
-			cancel()
-		}
-	})()
+	defer r.keepAlive(running, cancel)()
 	result, err := tool(running)
 	if errors.Is(err, activity.ErrResultPending) {
-		keepAlive(context.WithoutCancel(ctx), env)
+		r.awaitCompletion(context.WithoutCancel(ctx))
 	}
 	return result, err
 }
 
-// keepAlive is for a tool that someone else will complete. Without its heartbeat
+// awaitCompletion is for a tool that someone else will complete. Without its heartbeat
 // timeout it outlives this worker too. Where the server will not change that, the
 // worker goes on sending heartbeats.
-func keepAlive(ctx context.Context, env host.Environment) {
-	if err := env.DropHeartbeatTimeout(ctx); err == nil || isAbandoned(err) {
+func (r *runner) awaitCompletion(ctx context.Context) {
+	if err := host.EnvironmentOf(ctx).DropHeartbeatTimeout(ctx); err == nil || isAbandoned(err) {
 		return
 	}
 	go func() {
-		for deadline := activity.GetInfo(ctx).Deadline; time.Now().Before(deadline) && !isAbandoned(env.Heartbeat(ctx)); {
-			select {
-			case <-time.After(heartbeatInterval):
-			case <-activity.GetWorkerStopChannel(ctx):
-				return
-			}
+		ctx, cancel := context.WithDeadline(ctx, activity.GetInfo(ctx).Deadline)
+		defer cancel()
+		defer r.keepAlive(ctx, cancel)()
+		select {
+		case <-ctx.Done():
+		case <-activity.GetWorkerStopChannel(ctx):
 		}
 	}()
 }

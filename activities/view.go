@@ -3,7 +3,6 @@ package activities
 import (
 	"cmp"
 	"net/http"
-	"slices"
 
 	"github.com/tidwall/sjson"
 
@@ -14,13 +13,9 @@ import (
 	"github.com/llmretry/llmretry/internal/transcript"
 )
 
-const (
-	// maxMended bounds a call's mended attempts on one target. Some providers name
-	// only one fault at a time.
-	maxMended = 8
-	// maxMendedTargets bounds what a worker remembers, since models' names come from input.
-	maxMendedTargets = 1024
-)
+// maxMended bounds a call's mended attempts on one target. Some providers name
+// only one fault at a time.
+const maxMended = 8
 
 // request is a call's request as its workflow has it.
 type request struct {
@@ -38,10 +33,9 @@ func (r request) chatMessages() []byte {
 // recipient describes the call's target to package dialect.
 func (e *execution) recipient() dialect.Recipient {
 	target := e.call.Target
-	known, _ := e.mends.Get(target)
 	return dialect.Recipient{
 		Target: target, Own: *cmp.Or(e.call.Own, &target), Authors: e.call.Authors,
-		Mends: dialect.Join(known, e.call.Learned.With(e.log()).For(target)...),
+		Mends: dialect.Join(e.target.knownMends(), e.call.Learned.With(e.log()).For(target)...),
 	}
 }
 
@@ -82,11 +76,4 @@ func (e *execution) mendsFor(made attempt, r request, to dialect.Recipient) []di
 
 func refusesTheRequest(f *classify.Failure) bool {
 	return f.Status != 0 && f.Code == classify.InvalidRequest || f.Status == http.StatusBadRequest && f.Code == classify.Unknown
-}
-
-// remember keeps the mends with which a target has answered, for this worker's other calls.
-func (e *execution) remember(to dialect.Recipient) {
-	if len(to.Mends) > 0 {
-		e.mends.Add(to.Target, slices.DeleteFunc(slices.Clone(to.Mends), func(m dialect.Mend) bool { return !m.HoldsForTarget() }))
-	}
 }

@@ -27,7 +27,7 @@ func (c *console) schedule(w http.ResponseWriter, r *http.Request) (any, error) 
 	}
 	failure := &classify.Failure{Code: classify.Server, Message: "any"}
 	p.Retry.Mode, p.Fallback.Keywords = policy.Any, []string{failure.Message}
-	return stepsOf(stage.Predict(p, policy.Target{}, failure)), nil
+	return stepsOf(stage.Predict(p, policy.Target{}, failure, false)), nil
 }
 
 func stepsOf(forecast stage.Forecast) []step {
@@ -60,6 +60,7 @@ type tryResponse struct {
 	Steps    []step          `json:"steps"`
 	Stop     policy.Stop     `json:"stop,omitempty"`
 	Failover []policy.Target `json:"failover,omitempty"`
+	Outage   policy.Duration `json:"outage,omitempty"`
 	Hold     policy.Duration `json:"hold,omitempty"`
 }
 
@@ -84,6 +85,6 @@ func (c *console) try(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	return tryResponse{
 		Code: v.Code, Status: v.Status, Message: v.Message, Rule: v.Rule, Reason: v.Reason, StatedMS: v.Wait.Milliseconds(),
-		Steps: stepsOf(v.Forecast), Stop: v.Stop, Failover: v.Failover, Hold: v.Hold,
+		Steps: stepsOf(v.Forecast), Stop: v.Stop, Failover: v.Failover, Outage: v.Outage, Hold: v.Hold,
 	}, nil
 }

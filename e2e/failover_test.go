@@ -88,7 +88,7 @@ func TestListOfOnlyTheOwnTargetWaitsOutAnOutage(t *testing.T) {
 			return ok
 		}
 		return overloaded
-	}), setup{policy: `{"retry":{"initial_delay":"500ms","max_delay":"2s","max_retries":20},"failover":[{"provider":"default"}]}`})
+	}), setup{policy: `{` + usualOutage + `,"retry":{"initial_delay":"500ms","max_delay":"2s","max_retries":20},"failover":[{"provider":"default"}]}`})
 	for range 20 {
 		_, err := r.Start(r.ctx, workflows.ChatWorkflow, hello, starter.CallOptions{})
 		require.NoError(t, err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/policy"
@@ -35,6 +36,7 @@ func randomCase(seed uint64) (policy.Policy, llmtest.Step) {
 	p.Failover = pick(r, nil, []policy.Target{{Model: "b"}}, []policy.Target{{Provider: "default"}}, []policy.Target{{Model: "b"}, {Provider: "default"}, {Model: "c"}})
 	p.Hold = policy.Hold{Codes: pick(r, nil, policy.Codes{classify.Quota, classify.Server}), Timeout: short}
 	p.Timeouts.Call = pick(r, 0, policy.Duration(20*time.Minute))
+	p.Outage.Timeout, p.Fallback.Jitter = pick(r, nil, new(policy.Duration(0)), new(20*short)), 0
 
 	step := pick(r, overloaded, broken, throttled, badKey, noCredit, malformed, overflow, llmtest.Fail(404, "No such model; try again"))
 	if wait := pick(r, 0, 0, 20*time.Millisecond, 2*time.Hour); wait > 0 {
@@ -45,34 +47,44 @@ func randomCase(seed uint64) (policy.Policy, llmtest.Step) {
 	return p, step
 }
 
-func checkForecast(t *testing.T, p policy.Policy, step llmtest.Step, requests int, err error) {
+// Only where requests take no time can the rounds of an outage wait be counted in advance.
+func checkForecast(t *testing.T, p policy.Policy, step llmtest.Step, requests int, err error, exactTime bool) {
 	t.Helper()
 	response := classify.Response{Status: step.Status, Header: http.Header{}, Body: []byte(step.Body)}
 	for name, value := range step.Header {
 		response.Header.Set(name, value)
 	}
 	own := policy.Target{Provider: "default", Model: "m"}
-	forecast := stage.Predict(p, own, new(classify.Classifier).Response(response))
+	classified := new(classify.Classifier).Response(response)
+	forecast := stage.Predict(p, own, classified, answer.IsRefusal(classified))
 	failure, found := workflows.AsError(err)
 	require.True(t, found, "%v", err)
 
-	assert.Equal(t, forecast.Requests, requests)
-	var retries int
+	if exactTime {
+		assert.Equal(t, forecast.Requests+forecast.OutageRequests, requests)
+	}
+	var retries, beforeOutage int
 	var failover []policy.Target
 	for i, attempt := range failure.Attempts {
 		assert.Equal(t, i+1, attempt.ID)
+		if attempt.Stage != policy.OutageStage {
+			beforeOutage++
+		}
 		switch {
-		case i == 0:
+		case i == 0, attempt.Stage == policy.OutageStage:
 		case attempt.Target == own:
 			retries++
 		case attempt.Target != failure.Attempts[i-1].Target:
 			failover = append(failover, attempt.Target)
 		}
 	}
+	assert.Len(t, failure.Attempts, requests)
+	assert.Equal(t, forecast.Requests, beforeOutage)
+	assert.Equal(t, forecast.Outage > 0, requests > beforeOutage)
 	assert.Len(t, forecast.Retries, retries)
 	assert.Equal(t, forecast.Failover, failover)
 	assert.Equal(t, forecast.Hold > 0, failure.Stop == policy.HoldExpired)
-	if forecast.Hold == 0 && len(failover) == 0 {
+	if forecast.Hold == 0 && len(failover) == 0 && forecast.Stop != policy.BudgetSpent {
 		assert.Equal(t, forecast.Stop, failure.Stop)
 	}
 }
@@ -86,7 +98,7 @@ func TestForecastIsWhatACallDoesOnTheServer(t *testing.T) {
 			require.NoError(t, err)
 			r := newRig(t, llmtest.NewProvider(step), setup{policy: string(patch)})
 			_, err = r.Chat(r.ctx, hello, starter.CallOptions{})
-			checkForecast(t, p, step, r.requests(), err)
+			checkForecast(t, p, step, r.requests(), err, false)
 		})
 	}
 }
@@ -99,7 +111,7 @@ func TestForecastIsWhatACallDoesInTheTestEnvironment(t *testing.T) {
 		env := provider.Environment(func(o *llmretry.Options) { o.Policy = &p })
 		env.ExecuteWorkflow(workflows.ChatWorkflow, workflows.Input{Request: hello})
 		provider.Close()
-		checkForecast(t, p, step, len(provider.Requests()), env.GetWorkflowError())
+		checkForecast(t, p, step, len(provider.Requests()), env.GetWorkflowError(), step.Header == nil)
 		require.False(t, t.Failed(), "seed %d", 1000+seed)
 	}
 }

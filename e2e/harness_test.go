@@ -83,7 +83,11 @@ type setup struct {
 	workerHeartbeats time.Duration
 }
 
-const quickPolicy = `{"retry":{"initial_delay":"10ms","max_delay":"40ms"},"fallback":{"initial_delay":"20ms","max_delay":"40ms"}}`
+// quickPolicy lets a test reach the end of a call, and notice a dead worker, within seconds.
+const quickPolicy = `{"retry":{"initial_delay":"10ms","max_delay":"40ms"},"fallback":{"initial_delay":"20ms","max_delay":"40ms"},
+	"outage":{"timeout":"0s"},"timeouts":{"heartbeat":"8s"}}`
+
+const quickHeartbeat = 8 * time.Second
 
 func newRig(t *testing.T, provider *llmtest.Provider, s setup) *rig {
 	t.Helper()

@@ -17,6 +17,7 @@ import (
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/starter"
+	"github.com/llmretry/llmretry/workflows"
 )
 
 // display is a sink that spells out its tokens, and any piece at a wrong offset.
@@ -70,10 +71,14 @@ func TestAttemptAfterAKilledOneVoidsItsText(t *testing.T) {
 	for name, patch := range map[string]string{"in one stage": `{}`, "across stages": `{"retry":{"max_retries":0}}`} {
 		t.Run(name, func(t *testing.T) {
 			var live display
-			r := newRig(t, llmtest.NewProvider(llmtest.Step{Text: text, Stall: true}, llmtest.Answer(text)),
-				setup{policy: patch, rpc: muteFirstAttempt(), options: llmretry.Options{Sink: live.write}})
-			_, err := r.Chat(r.ctx, hello, starter.CallOptions{Fields: map[string]any{"stream": true}})
+			s := setup{policy: patch, rpc: muteFirstAttempt(), options: llmretry.Options{Sink: live.write}}
+			r := newRig(t, llmtest.NewProvider(llmtest.Step{Text: text, Stall: true}, llmtest.Answer(text)), s)
+			_, err := r.Start(r.ctx, workflows.ChatWorkflow, hello, starter.CallOptions{ID: r.id, Fields: map[string]any{"stream": true}})
 			require.NoError(t, err)
+			r.eventually("the first request", func() bool { return r.requests() == 1 })
+			go r.worker.Stop() // it polls no more, and keeps its request open
+			r.startWorker(s)
+			require.NoError(t, r.Wait(r.ctx, r.id, nil, nil))
 			assert.Equal(t, "one two three <void 2>"+text+"<done 2>", live.String())
 		})
 	}

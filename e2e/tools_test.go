@@ -13,7 +13,6 @@ import (
 	"go.temporal.io/sdk/worker"
 	"google.golang.org/grpc"
 
-	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/workflows"
@@ -50,7 +49,7 @@ func TestToolMayBeCompletedLater(t *testing.T) {
 				r.worker.Stop()
 				r.startWorker(setup{})
 			}
-			time.Sleep(wire.HeartbeatTimeout + 3*time.Second)
+			time.Sleep(quickHeartbeat + 3*time.Second)
 			require.NoError(t, r.temporal.CompleteActivity(r.ctx, token, "approved", nil))
 			require.NoError(t, r.Wait(r.ctx, r.id, nil, nil))
 			assert.Contains(t, string(r.provider.Requests()[1].Body), `"content":"approved"`)

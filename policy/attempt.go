@@ -29,6 +29,9 @@ type Attempt struct {
 	// why there was none.
 	Wait Duration `json:"wait,omitempty"`
 	Why  string   `json:"why,omitempty"`
+	// Free is true for a failure that cost nothing, and that any request would have
+	// met. Only such failures are waited out in the outage stage.
+	Free bool `json:"free,omitempty"`
 	// Mend is set if the request was changed as this refusal asked, and sent again
 	// at once, which spends no retry. It lists the changes, with spaces between them.
 	Mend string `json:"mend,omitempty"`
@@ -43,13 +46,14 @@ type TargetFailure struct {
 	Stop    Stop          `json:"stop"`
 }
 
-// Stage is one of the two stages that send requests.
+// Stage is one of the stages that send requests.
 type Stage string
 
 // The stages, in order.
 const (
 	RetryStage    Stage = "retry"
 	FallbackStage Stage = "fallback"
+	OutageStage   Stage = "outage"
 )
 
 // Stop is why a stage, a target or a call was given up.
@@ -57,11 +61,12 @@ type Stop string
 
 // The reasons to stop, worded to be shown.
 const (
-	NotRetried  Stop = "not retried"
-	BudgetSpent Stop = "retries used up"
-	WaitTooLong Stop = "stated wait too long"
-	Outage      Stop = "target is down"
-	Deadline    Stop = "call deadline"
-	HoldExpired Stop = "hold expired"
-	Canceled    Stop = "canceled"
+	NotRetried    Stop = "not retried"
+	BudgetSpent   Stop = "retries used up"
+	WaitTooLong   Stop = "stated wait too long"
+	Outage        Stop = "target is down"
+	OutageTimeout Stop = "outage timeout"
+	Deadline      Stop = "call deadline"
+	HoldExpired   Stop = "hold expired"
+	Canceled      Stop = "canceled"
 )

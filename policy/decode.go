@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Patch returns p with the keys that a JSON object sets, validated. A list that
-// is null means what nil means in a Policy. Faults come back as [FieldErrors].
+// Patch returns p with the keys that a JSON object sets, validated. A list or an
+// outage.timeout that is null means what nil means in a Policy. Faults come back as [FieldErrors].
 func (p Policy) Patch(object []byte) (Policy, error) {
 	var values map[string]any
 	if err := json.Unmarshal(object, &values); err != nil {
@@ -24,7 +24,7 @@ func (p Policy) Patch(object []byte) (Policy, error) {
 		return p, err
 	}
 	patched := p.Clone()
-	err := patched.decode(&node, decoder{nullClearsList: true})
+	err := patched.decode(&node, decoder{nullMeansNil: true})
 	return patched, err
 }
 
@@ -67,17 +67,18 @@ func (p *Policy) keys() keys {
 			"initial_delay": &f.InitialDelay, "max_delay": &f.MaxDelay, "jitter": &f.Jitter,
 		},
 		"failover": &p.Failover,
+		"outage":   keys{"timeout": &p.Outage.Timeout},
 		"hold":     keys{"codes": &p.Hold.Codes, "timeout": &p.Hold.Timeout},
-		"timeouts": keys{"request": &p.Timeouts.Request, "idle": &p.Timeouts.Idle, "call": &p.Timeouts.Call},
+		"timeouts": keys{"request": &p.Timeouts.Request, "idle": &p.Timeouts.Idle, "call": &p.Timeouts.Call, "heartbeat": &p.Timeouts.Heartbeat},
 	}
 }
 
 // decoder reads one key at a time, so that it can report every fault under
 // the key's full name.
 type decoder struct {
-	// nullClearsList is for JSON, where null is how a program spells an empty
+	// nullMeansNil is for JSON, where null is how a program spells an empty
 	// list. In a file it is a key whose value has not been typed.
-	nullClearsList bool
+	nullMeansNil bool
 
 	given  map[string]bool
 	faults FieldErrors
@@ -101,20 +102,22 @@ func (d *decoder) section(path string, node *yaml.Node, known keys) {
 		case value.ShortTag() != "!!null":
 			d.given[field] = true
 			d.value(field, &value, into)
-		case d.nullClearsList:
-			clearList(into)
+		case d.nullMeansNil:
+			setNil(into)
 		}
 	}
 }
 
-func clearList(field any) {
-	switch list := field.(type) {
+func setNil(field any) {
+	switch field := field.(type) {
 	case *[]Target:
-		*list = nil
+		*field = nil
 	case *Codes:
-		*list = nil
+		*field = nil
 	case *words:
-		*list = nil
+		*field = nil
+	case **Duration:
+		*field = nil
 	}
 }
 

@@ -20,9 +20,10 @@ type Policy struct {
 	Retry    Retry    `json:"retry"`
 	Fallback Fallback `json:"fallback"`
 	// Failover lists the targets to try, in order, after the request's own.
-	Failover []Target `json:"failover"`
-	Hold     Hold     `json:"hold"`
-	Timeouts Timeouts `json:"timeouts"`
+	Failover []Target   `json:"failover"`
+	Outage   OutageWait `json:"outage"`
+	Hold     Hold       `json:"hold"`
+	Timeouts Timeouts   `json:"timeouts"`
 }
 
 // Retry is the first stage: the activity's own Temporal retry policy.
@@ -80,6 +81,13 @@ type Fallback struct {
 	Jitter       float64  `json:"jitter"`
 }
 
+// OutageWait keeps asking, less and less often, the targets that refuse a call at no cost.
+type OutageWait struct {
+	// Timeout is how long that lasts, and zero turns it off. Nil is an hour, unless the
+	// policy allows fewer retries than the default one, and then it is zero.
+	Timeout *Duration `json:"timeout"`
+}
+
 // Hold parks a call that would fail, until a person resumes or cancels it.
 type Hold struct {
 	// Codes are the failures to hold on. None, the default, turns holding off.
@@ -96,6 +104,8 @@ type Timeouts struct {
 	Idle Duration `json:"idle"`
 	// Call bounds a whole call, across every stage. Zero is no bound.
 	Call Duration `json:"call"`
+	// Heartbeat is how long a silent worker is trusted. Zero is the default.
+	Heartbeat Duration `json:"heartbeat"`
 }
 
 // Default returns the policy that applies when nothing is configured.
@@ -118,7 +128,7 @@ func Default() Policy {
 			Keywords: []string{},
 			StockKeywords: []string{
 				"rate limit", "too many requests", "overloaded", "capacity", "busy", "try again",
-				"temporarily", "unavailable", "bad gateway", "server error", "internal error",
+				"temporarily", "unavailable", "bad gateway", "server error", "server had an error", "internal error",
 				"upstream", "timeout", "timed out", "connection", "network", "unexpected eof",
 				"empty response", "稍后", "繁忙",
 			},
@@ -129,7 +139,7 @@ func Default() Policy {
 		},
 		Failover: []Target{},
 		Hold:     Hold{Codes: Codes{}, Timeout: Duration(24 * time.Hour)},
-		Timeouts: Timeouts{Request: Duration(10 * time.Minute), Idle: Duration(5 * time.Minute)},
+		Timeouts: Timeouts{Request: Duration(10 * time.Minute), Idle: Duration(5 * time.Minute), Heartbeat: Duration(time.Minute)},
 	}
 }
 
@@ -140,6 +150,9 @@ func (p Policy) Clone() Policy {
 	p.Fallback.StockKeywords = slices.Clone(p.Fallback.StockKeywords)
 	p.Failover = slices.Clone(p.Failover)
 	p.Hold.Codes = slices.Clone(p.Hold.Codes)
+	if p.Outage.Timeout != nil {
+		p.Outage.Timeout = new(*p.Outage.Timeout)
+	}
 	return p
 }
 

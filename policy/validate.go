@@ -59,12 +59,18 @@ func (p Policy) faults() FieldErrors {
 	e.checkStage("fallback", f.MaxRetries, f.Jitter, f.InitialDelay, f.MaxDelay)
 
 	e.checkTargets(p.Failover)
+	if timeout := p.Outage.Timeout; timeout != nil && *timeout != 0 {
+		e.checkDuration("outage.timeout", *timeout)
+	}
 	e.checkCodes("hold.codes", p.Hold.Codes)
 	e.checkDuration("hold.timeout", p.Hold.Timeout)
 	e.checkDuration("timeouts.request", p.Timeouts.Request)
 	e.checkDuration("timeouts.idle", p.Timeouts.Idle)
 	if p.Timeouts.Call != 0 {
 		e.checkDuration("timeouts.call", p.Timeouts.Call)
+	}
+	if silence := p.Timeouts.Heartbeat.Std(); silence != 0 && (silence < time.Second || silence > time.Hour) {
+		e.add("timeouts.heartbeat", "must be from 1s to 1h")
 	}
 	return e
 }

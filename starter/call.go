@@ -37,7 +37,8 @@ type Call struct {
 	Target policy.Target `json:"target"`
 	Stage  policy.Stage  `json:"stage"`
 	// Retry numbers the retry that is running or comes next, and is 0 for the
-	// first attempt. Of is how many retries the stage allows.
+	// first attempt. Of is how many retries the stage allows, which in the outage
+	// wait is not a number and so is 0.
 	Retry int `json:"retry"`
 	Of    int `json:"of"`
 	// Until is when the wait or the hold ends, if that is known.
@@ -64,6 +65,8 @@ func (c Call) Position() string {
 		return "hold"
 	case c.Stage == policy.FallbackStage:
 		return fmt.Sprintf("fallback retry %d of %d", c.Retry, c.Of)
+	case c.Stage == policy.OutageStage:
+		return fmt.Sprintf("outage retry %d", c.Retry)
 	case c.Retry == 0:
 		return "first attempt"
 	default:

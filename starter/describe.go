@@ -25,8 +25,8 @@ import (
 type description struct {
 	info  *workflowpb.WorkflowExecutionInfo
 	calls []Call
-	// partial is set if only the workflow can tell all of its calls: its memo is
-	// full, or was written by the run before a reset or a continue-as-new.
+	// partial is set if only the workflow can tell all of its calls: some are parked,
+	// or its memo is full or was written by the run before a reset or a continue-as-new.
 	partial bool
 }
 
@@ -77,9 +77,10 @@ func (c *Client) readMemo(d *description) (map[int]Call, error) {
 		if err := decoder.FromPayload(payload, &progress); err != nil {
 			return nil, d.undecodable(err)
 		}
-		if progress.RunID == d.info.GetExecution().GetRunId() {
+		switch ours := progress.RunID == d.info.GetExecution().GetRunId(); {
+		case ours && key != wire.ParkedMemo:
 			calls[progress.Call] = d.call(progress)
-		} else if progress.Call > 0 {
+		case progress.Call > 0:
 			d.partial = true
 		}
 	}

@@ -42,6 +42,10 @@ func (c *Client) Cancel(ctx context.Context, call Call) error {
 // act reads the call again before it acts, because the caller's copy may be old.
 func (c *Client) act(ctx context.Context, action Action, call Call, options SteerOptions) error {
 	call, err := c.refresh(ctx, call)
+	for tries := 0; err == nil && action == RetryNow && call.isReportingFailure() && tries < 20; tries++ {
+		time.Sleep(50 * time.Millisecond)
+		call, err = c.refresh(ctx, call)
+	}
 	switch {
 	case err != nil:
 	case options.If != nil && !options.If(call):
@@ -59,6 +63,11 @@ func (c *Client) act(ctx context.Context, action Action, call Call, options Stee
 		return fmt.Errorf("%w: the call has moved on: %w", ErrWrongState, err)
 	}
 	return err
+}
+
+// isReportingFailure is true between the heartbeat that announces a wait and the start of that wait.
+func (c Call) isReportingFailure() bool {
+	return c.State == Waiting && c.activity != nil && c.activity.started
 }
 
 func (c *Client) retryNow(ctx context.Context, call Call) error {

@@ -65,7 +65,7 @@ func (c *call) cancelResponse(ctx workflow.Context) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue:              c.activityQueue(),
 		Summary:                "cancel " + escapeMarkdown(c.pending.ID, 80),
-		StartToCloseTimeout:    wire.HeartbeatTimeout,
+		StartToCloseTimeout:    quickTimeout,
 		ScheduleToCloseTimeout: maxCanceling,
 	})
 	if err := workflow.ExecuteActivity(ctx, wire.CancelActivity, c.pending).Get(ctx, nil); err != nil {

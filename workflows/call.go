@@ -27,8 +27,8 @@ type callSpec struct {
 	api      answer.API
 	activity string
 	model    string
-	// route is zero outside a conversation.
-	route route
+	// route is the conversation's, if the call has one.
+	route *route
 
 	request transcript.Snapshot
 	// conversation names the transcript, if it outlives the call.
@@ -43,15 +43,21 @@ type call struct {
 	run    *run
 	number int
 	policy policy.Policy
-	since  time.Time
-	log    []policy.Attempt
+	// format1 is true if the policy was recorded by the first version, whose way of waiting the call keeps.
+	format1 bool
+	since   time.Time
+	log     []policy.Attempt
 
-	// first is where the call began, or where an operator resumed it. failures
-	// has one for each target that was given up since, and backups are yet to be tried.
-	first    policy.Target
-	failures []*Error
-	backups  []policy.Target
+	// own is the caller's target, unless an operator has moved its conversation. first is
+	// where the call began, or where an operator resumed it. endings has one for each target
+	// that was given up since, and backups are yet to be tried.
+	own, first policy.Target
+	endings    []*ending
+	backups    []policy.Target
+	// staying is true if the call began on its conversation's backup.
+	staying bool
 	targetState
+	outage outageWait
 	// pending is a background response that has been bought and has not ended.
 	pending      *wire.Pending
 	pendingSince time.Time
@@ -65,6 +71,9 @@ type call struct {
 	cancel workflow.CancelFunc
 	// waking is set while the call waits on a timer.
 	waking workflow.Settable
+	parked bool
+	// delivered is an answer that a worker has brought after its activity timed out.
+	delivered json.RawMessage
 }
 
 // targetState is the part of a call that starts afresh on each target.
@@ -76,6 +85,10 @@ type targetState struct {
 	// made counts the attempts that the stage's budget has paid for, and mended the free ones.
 	made, mended int
 	keyword      string
+	failures     failures
+	// line is set while the call has a place in that line's window.
+	line      *line
+	wasParked bool
 	deferrals
 	// phantomBackup is set by [call.dropOwnTarget].
 	phantomBackup bool
@@ -88,18 +101,24 @@ func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 	}
 	r.lastCall++
 	c := &call{
-		callSpec: spec, run: r, number: r.lastCall, policy: p,
+		callSpec: spec, run: r, number: r.lastCall, policy: p, format1: r.hasFormat1Policy(),
 		// The gate tells calls apart by this time, and a workflow task has only one.
 		since:    workflow.Now(parent).UTC().Add(time.Duration(r.lastCall)),
 		progress: wire.Progress{Call: r.lastCall, API: spec.api, Wrapped: spec.activity != ""},
 	}
+	c.route, c.parkedCalls = cmp.Or(c.route, new(route)), cmp.Or(c.parkedCalls, new(counter))
+	c.own = cmp.Or(c.route.MovedTo, c.callersTarget())
 	var ctx workflow.Context
 	ctx, c.cancel = workflow.WithCancel(parent)
 	r.open[c.number] = c
 	body, failure := c.goThroughStages(ctx)
 	c.close(parent)
 
+	if c.delivered != nil && failure != nil {
+		body, failure = c.delivered, nil
+	}
 	if failure == nil {
+		r.wakeCalls(parent, c.progress.Target, false)
 		return c.reply(body), nil
 	}
 	failure.Attempts, failure.Targets = c.log, c.targetFailures()
@@ -116,13 +135,19 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 	for {
 		body, failure := c.runStage(ctx)
 		if failure == nil {
-			c.run.wakeAfterOutage(c.progress.Target)
+			c.wakeFormat1Calls()
 			return body, nil
 		}
-		step := c.nextStep(ctx, failure)
+		failedAt := workflow.Now(ctx)
+		step := c.nextStep(ctx, failure, failedAt)
+		if step.Action == stage.WaitOut {
+			c.annotate(0, step.Why())
+			c.noteEnding(failure, failedAt, step)
+			c.awaitTurnToAsk(ctx)
+			step = c.nextStep(ctx, failure, failedAt) // time may have passed
+		}
 		if step.Action != stage.Retry {
-			failure.Stop, failure.target = step.Stop, c.progress.Target
-			c.failures = append(c.failures, failure)
+			c.noteEnding(failure, failedAt, step)
 		}
 		switch step.Action {
 		case stage.Retry:
@@ -133,7 +158,11 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 			}
 		case stage.Failover:
 			c.annotate(0, fmt.Sprintf("%s, failover to %s", step.Stop, c.backups[0]))
-			c.failOver(ctx)
+			c.failOver(ctx, failure)
+		case stage.WaitOut:
+			if !c.awaitRound(ctx, step) {
+				return nil, canceled()
+			}
 		case stage.Hold:
 			c.annotate(0, "held")
 			if failure := c.hold(ctx, step); failure != nil {
@@ -143,43 +172,30 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 			if len(failure.Attempts) > 0 {
 				c.annotate(0, step.Why())
 			}
-			return nil, c.errorOf(step.Cause)
+			return nil, c.errorOf(step)
 		}
 	}
 }
 
-func (c *call) nextStep(ctx workflow.Context, failure *Error) stage.Step {
+func (c *call) nextStep(ctx workflow.Context, failure *Error, failedAt time.Time) stage.Step {
+	now, canShrink := workflow.Now(ctx), c.conversation != "" && c.shrink != nil
+	if c.staying && canShrink && failure.Code == classify.ContextWindowExceeded {
+		// Shrinking is quicker than asking a target that was down a moment ago.
+		c.backups = slices.DeleteFunc(c.backups, func(t policy.Target) bool { return t == c.own })
+	}
 	state := stage.State{
 		Stage: c.stage, Made: c.made, Stopped: failure.Stop,
-		HasBackup: len(c.backups) > 0 || c.phantomBackup, Redirected: c.first != c.ownTarget(),
-		Away:           c.via == viaFailover || c.via == viaRecheck,
-		InConversation: c.conversation != "", CanShrink: c.conversation != "" && c.shrink != nil,
+		HasBackup: len(c.backups) > 0 || c.phantomBackup, Earlier: c.otherEndings(now), Redirected: c.first != c.own,
+		Away:           c.target != c.first || c.via == wire.ViaFailover || c.via == wire.ViaRecheck,
+		InConversation: c.conversation != "", CanShrink: canShrink,
+		Tally: c.failures.Tally, Ago: now.Sub(failedAt), Round: c.outage.round, Waited: now.Sub(cmp.Or(c.outage.since, now)),
 	}
 	state.TimeLeft, state.HasDeadline = c.timeLeft(ctx)
-	for _, earlier := range c.failures {
-		state.Earlier = append(state.Earlier, &earlier.Failure)
-	}
 	seed := c.since
 	if len(c.log) > 0 {
 		seed = c.log[len(c.log)-1].Time
 	}
 	return c.stepAsRecorded(ctx, state, &failure.Failure, c.random(seed))
-}
-
-// targetFailures lists how the call ended on each target, if it had several.
-func (c *call) targetFailures() (each []policy.TargetFailure) {
-	for _, e := range c.failures {
-		each = append(each, policy.TargetFailure{Target: e.target, Code: e.Code, Status: e.Status, Message: wire.Clip(e.Message, 300), Stop: e.Stop})
-	}
-	if len(each) < 2 {
-		return nil
-	}
-	return each
-}
-
-// errorOf returns the error that has a step's cause.
-func (c *call) errorOf(cause *classify.Failure) *Error {
-	return c.failures[slices.IndexFunc(c.failures, func(e *Error) bool { return &e.Failure == cause })]
 }
 
 // random draws from a time that is in history, so that replay draws the same.
@@ -189,10 +205,14 @@ func (c *call) random(seed time.Time) float64 {
 
 // budget is the number of retries that the current stage allows.
 func (c *call) budget() int {
-	if c.stage == policy.FallbackStage {
+	switch c.stage {
+	case policy.RetryStage:
+		return c.targetPolicy().Retry.MaxRetries
+	case policy.FallbackStage:
 		return c.policy.Fallback.MaxRetries
+	default:
+		return 0 // the outage wait is bounded by time
 	}
-	return c.targetPolicy().Retry.MaxRetries
 }
 
 // timeLeft returns what remains before the call's deadline, if it has one.
@@ -228,6 +248,7 @@ func (c *call) reply(body json.RawMessage) reply {
 func (c *call) close(ctx workflow.Context) {
 	c.cancelResponse(ctx)
 	c.cancel()
+	c.leaveOutage()
 	delete(c.run.open, c.number)
 	if c.conversation == "" {
 		c.run.host.Cache.Remove(c.run.cacheKey(c.transcriptName()))

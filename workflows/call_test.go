@@ -3,14 +3,12 @@ package workflows_test
 import (
 	"encoding/json"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/sashabaranov/go-openai"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
@@ -64,7 +62,7 @@ func TestLongLogKeepsItsEnds(t *testing.T) {
 	provider := scripted(t, overloaded)
 	err := run(provider.Environment(), func(ctx workflow.Context) error {
 		_, err := workflows.Chat(ctx, hello, workflows.WithPolicy(func(p *policy.Policy) {
-			p.Retry.MaxRetries, p.Fallback.MaxRetries = 50, 50
+			p.Retry.MaxRetries, p.Fallback.MaxRetries, p.Outage.Timeout = 50, 50, new(policy.Duration(0))
 			p.Failover = []policy.Target{{Model: "b"}, {Model: "c"}}
 		}))
 		return err
@@ -192,34 +190,6 @@ func TestPrintedErrorSaysItOnce(t *testing.T) {
 		assert.EqualError(t, err, "AUTH: bad key (type: AUTH, retryable: false): not retried, after 1 attempt")
 		return nil
 	}))
-}
-
-// The activity here is a gate in an outage, which the test environment lacks.
-func TestOutageDoesNotFillTheHistoryOfAFanOut(t *testing.T) {
-	const calls, outage = 100, 20 * time.Minute
-	env := scripted(t).Environment()
-	var visits atomic.Int32
-	start, target := env.Now(), policy.Target{Provider: "default", Model: "m"}
-	env.RegisterActivityWithOptions(func(wire.Call) (wire.Result, error) {
-		if visits.Add(1); env.Now().Sub(start) < outage {
-			return wire.Result{Deferred: &wire.Deferral{Wait: policy.Duration(time.Second), Outage: true, Target: target}}, nil
-		}
-		return wire.Result{Body: json.RawMessage("1"), Attempts: []policy.Attempt{{Target: target}}}, nil
-	}, activity.RegisterOptions{Name: wire.WrappedPrefix + "gated"})
-
-	require.NoError(t, run(env, func(ctx workflow.Context) error {
-		running := workflow.NewWaitGroup(ctx)
-		for range calls {
-			running.Go(ctx, func(ctx workflow.Context) {
-				_, err := workflows.Do[int](ctx, "gated", 0)
-				assert.NoError(t, err)
-			})
-		}
-		running.Wait(ctx)
-		assert.Less(t, workflow.Now(ctx).Sub(start), outage+time.Minute, "the first success wakes the rest")
-		return nil
-	}))
-	assert.Less(t, int(visits.Load()), 2*calls+300)
 }
 
 func TestBackgroundResponseIsPolledInSkippedTime(t *testing.T) {

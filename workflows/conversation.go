@@ -204,7 +204,7 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 	for {
 		request := c.log.Snapshot()
 		spec := callSpec{
-			options: c.options, api: answer.Chat, model: c.model, route: c.route,
+			options: c.options, api: answer.Chat, model: c.model, route: &c.route,
 			request: request, conversation: c.name, newBytes: len(request.Data) - c.sent,
 		}
 		c.sent = len(request.Data)
@@ -240,7 +240,7 @@ func messageOf(body json.RawMessage) json.RawMessage {
 	if calls := message.Get("tool_calls"); calls.Exists() && len(calls.Array()) == 0 {
 		raw, _ = sjson.Delete(raw, "tool_calls") // some servers send an empty list, and others refuse one
 	}
-	if message.Get("role").Str == "" {
+	if message.Get("role").Str != openai.ChatMessageRoleAssistant {
 		raw, _ = sjson.Set(raw, "role", openai.ChatMessageRoleAssistant)
 	}
 	return json.RawMessage(raw)

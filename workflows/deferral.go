@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"cmp"
-	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -12,26 +11,28 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-const (
-	// maxUnreadable is how many times in a row an activity may fail to get its
-	// request from the workflow. Each try lasts up to wire.MaxActivityWait.
-	maxUnreadable = 10
-	outageVisit   = 5 * time.Second
-)
+// maxUnreadable is how many times in a row an activity may fail to get its
+// request from the workflow. Each try lasts up to wire.Patience.
+const maxUnreadable = 10
 
 // deferrals is what a call knows of its target from being deferred.
 type deferrals struct {
-	// inOutage is set while the call waits for its target to come back.
-	inOutage  bool
-	downSince time.Time
 	// unreadable counts the activities in a row that could not get the request.
 	unreadable int
+	// queuedBy is the failure, of another call, that explains the last deferral.
+	queuedBy *policy.Attempt
+	format1Outage
 }
 
-// awaitTurn sleeps out a deferral, unless the target is to be given up.
+// awaitTurn waits after a deferral, unless the target is to be given up. A call that
+// its line has no room for is parked, and any other sleeps.
 func (c *call) awaitTurn(ctx workflow.Context, d *wire.Deferral) *Error {
 	if failure := c.giveUp(ctx, d); failure != nil {
 		return failure
+	}
+	if c.queuedBy = d.Cause; c.line != nil && c.line.active > c.line.window {
+		c.leaveLine()
+		return nil
 	}
 	wait, retry := d.Wait.Std(), c.policy.Retry
 	capped := stage.SharedWait(retry, d.StatedWait.Std()) < d.StatedWait.Std()
@@ -39,7 +40,10 @@ func (c *call) awaitTurn(ctx workflow.Context, d *wire.Deferral) *Error {
 		wait = retry.MaxDelay.Std()
 	}
 	if c.inOutage = d.Outage; d.Outage {
-		wait = max(wait, c.outageWait(ctx))
+		wait = max(wait, c.format1OutageWait(ctx))
+	}
+	if c.line != nil && len(c.line.parked) > 0 && d.ByGate && d.StatedWait == 0 {
+		c.wasParked, wait = true, 0 // the line waits for this call, which therefore waits in a worker
 	}
 	if left, hasDeadline := c.timeLeft(ctx); hasDeadline {
 		wait = min(wait, left)
@@ -52,33 +56,20 @@ func (c *call) awaitTurn(ctx workflow.Context, d *wire.Deferral) *Error {
 	return nil
 }
 
-// outageWait spreads a run's calls so that, however many there are, one comes
-// back about every outageVisit: each visit costs a dozen events of their shared
-// history. The first success wakes the others.
-func (c *call) outageWait(ctx workflow.Context) time.Duration {
-	now := workflow.Now(ctx)
-	spread := time.Duration(c.random(now) * float64(2*outageVisit) * float64(len(c.run.open)-1))
-	return min(spread, c.policy.Retry.MaxRetryAfter.Std()-now.Sub(c.downSince)).Truncate(time.Millisecond)
-}
-
 func (c *call) giveUp(ctx workflow.Context, d *wire.Deferral) *Error {
 	if c.unreadable++; d.Unreadable == "" {
 		c.unreadable = 0
 	}
-	now, retry, stated := workflow.Now(ctx), c.policy.Retry, d.StatedWait.Std()
-	if c.downSince = cmp.Or(c.downSince, now); !d.Outage {
-		c.downSince = time.Time{}
-	}
+	retry, stated := c.policy.Retry, d.StatedWait.Std()
 	throttled := classify.Failure{Code: classify.RateLimit, Wait: stated, Message: "the provider has asked this worker to wait"}
 
 	switch {
 	case c.unreadable >= maxUnreadable:
 		failure := wire.Refused(classify.Unknown, "the activity cannot query its workflow for the request: %s", d.Unreadable)
 		return &Error{Failure: *failure, Stop: policy.NotRetried}
-	case d.Outage && (len(c.backups) > 0 || c.phantomBackup || now.Sub(c.downSince) > retry.MaxRetryAfter.Std()):
-		down := classify.Failure{Code: classify.Server, Message: "the provider is unavailable: its recent requests all failed"}
-		return &Error{Failure: down, Stop: policy.Outage}
-	case c.via == viaRecheck && d.Wait > 0 && d.Unreadable == "": // the backup is known to work
+	case c.givesUpInOutage(ctx, d):
+		return c.targetIsDown(d.Cause)
+	case c.via == wire.ViaRecheck && d.ByGate:
 		return &Error{Failure: throttled, Stop: policy.NotRetried}
 	case stated > 0 && stage.SharedWait(retry, stated) == 0:
 		return &Error{Failure: throttled, Stop: policy.WaitTooLong}
@@ -89,11 +80,12 @@ func (c *call) giveUp(ctx workflow.Context, d *wire.Deferral) *Error {
 	}
 }
 
-// wakeAfterOutage wakes the calls that wait out an outage of a target that has just answered.
-func (r *run) wakeAfterOutage(target policy.Target) {
-	for _, c := range r.openCalls() {
-		if c.inOutage && c.progress.Target == target {
-			c.wake(wire.Steer{})
-		}
+// targetIsDown spares the call the attempts in which it would meet what other calls have met.
+func (c *call) targetIsDown(cause *policy.Attempt) *Error {
+	cause = cmp.Or(cause, &policy.Attempt{Code: classify.Server})
+	if c.queuedBy = cause; cause.Free {
+		c.failures.Add(true)
 	}
+	down := classify.Failure{Code: cause.Code, Status: cause.Status, Message: "the provider is unavailable: its recent requests all failed"}
+	return &Error{Failure: down, Stop: policy.Outage}
 }

@@ -12,23 +12,30 @@ import (
 
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/attempts"
+	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
-// The activity keeps its own deadlines, and Temporal's come this much later so
-// that it has time to report.
-const attemptGrace, deadlineGrace = 30 * time.Second, time.Second
+// deadlineGrace lets the activity, which keeps its own deadline, report before Temporal's.
+const deadlineGrace = time.Second
 
 // runStage runs activities on the call's target until there is an answer, or a
 // failure that the activity does not retry itself.
 func (c *call) runStage(ctx workflow.Context) (json.RawMessage, *Error) {
+	defer c.leaveLine()
 	for {
+		if !c.enterLine(ctx) {
+			return nil, canceled()
+		}
 		if c.outOfTime(ctx, 0) || c.pending != nil && c.pollingLeft(ctx) <= 0 {
 			return nil, c.timedOut(ctx)
 		}
 		polled := c.pending != nil
 		result, failure := c.dispatch(ctx)
+		if c.line != nil {
+			c.line.adjust(result)
+		}
 		if result.Body != nil {
 			return result.Body, nil
 		}
@@ -48,19 +55,22 @@ func (c *call) runStage(ctx workflow.Context) (json.RawMessage, *Error) {
 
 // dispatch runs one activity and adds its attempts to the log.
 func (c *call) dispatch(ctx workflow.Context) (wire.Result, *Error) {
-	if c.run.handleSignals(); ctx.Err() != nil {
+	if c.run.handleSignals(ctx); ctx.Err() != nil {
 		return wire.Result{}, canceled()
 	}
 	c.setProgress(wire.Running, time.Time{})
-	if c.run.slots.Acquire(ctx, 1) != nil {
-		return wire.Result{}, canceled()
+	if c.format1 { // any other call has its place in a line
+		release, err := c.run.reserve(ctx)
+		if err != nil {
+			return wire.Result{}, canceled()
+		}
+		defer release()
 	}
 	input := c.input(ctx)
 	c.activities++
 	c.probe = false
 	var result wire.Result
-	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, c.activityOptions(ctx, input)), c.activityType(), input).Get(ctx, &result)
-	c.run.slots.Release(1)
+	_, err := c.run.execute(workflow.WithActivityOptions(ctx, c.activityOptions(ctx, input)), c.activityType(), input, &result)
 
 	if err == nil && result.Deferred == nil && result.Pending == nil && (result.Body == nil || len(result.Attempts) == 0) {
 		err = errors.New("its result is not llmretry's")
@@ -84,6 +94,7 @@ func (c *call) dispatch(ctx workflow.Context) (wire.Result, *Error) {
 func (c *call) note(ctx workflow.Context, result wire.Result) {
 	spent := attempts.Spent(result.Attempts)
 	c.made, c.mended = c.made+spent, c.mended+len(result.Attempts)-spent
+	c.failures.add(result.Attempts)
 	c.record(result.Attempts)
 	switch n := len(result.Attempts); {
 	case result.Deferred != nil:
@@ -119,9 +130,11 @@ func (c *call) input(ctx workflow.Context) *wire.Call {
 	input := &wire.Call{
 		Number: c.number, API: c.api, Target: c.target, SwapModel: c.target.Model != c.model,
 		Request: c.request.Ref(c.transcriptName(), c.newBytes), Pending: c.pending, FirstID: attempts.NextID(c.log),
-		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.targetPolicy().Retry, Timeouts: c.policy.Timeouts,
+		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.targetPolicy().Retry, Timeouts: c.targetPolicy().Timeouts,
 		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,
-		Since: c.since, Probe: c.probe,
+		Since: c.since, Probe: c.probe, Patient: c.wasParked, Brief: len(c.run.open) >= briefFrom,
+		NoOutageWait: stage.OutageTimeout(c.policy) == 0 && !c.format1, Woken: c.outage.woken,
+		FailingSince: c.failures.since, WasRefused: c.failures.Free > 0,
 		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended,
 	}
 	c.newBytes = 0
@@ -147,8 +160,8 @@ func (c *call) activityOptions(ctx workflow.Context, input *wire.Call) workflow.
 		ActivityID:          wire.ActivityID(c.number, c.activities),
 		Summary:             c.summary(),
 		Priority:            workflow.GetActivityOptions(ctx).Priority,
-		StartToCloseTimeout: wire.MaxActivityWait + c.policy.Timeouts.Request.Std() + attemptGrace,
-		HeartbeatTimeout:    wire.HeartbeatTimeout,
+		StartToCloseTimeout: wire.MaxQueued + input.Timeouts.Request.Std() + wire.AttemptGrace,
+		HeartbeatTimeout:    c.policy.Timeouts.Heartbeat.Std(),
 		// The activity states each delay itself; these apply after a crash.
 		RetryPolicy: &temporal.RetryPolicy{
 			InitialInterval:    retry.InitialDelay.Std(),

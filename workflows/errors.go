@@ -31,14 +31,13 @@ type Error struct {
 	// as the provider sent it. Other failures have none.
 	Raw json.RawMessage
 
-	target policy.Target
 	// cause is Temporal's own error, if this one came of it.
 	cause error
 	// stillPending is true if the call's background response may be running yet.
 	stillPending bool
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s (%s)", e.headline(), ending{e}) }
+func (e *Error) Error() string { return fmt.Sprintf("%s (%s)", e.headline(), epilogue{e}) }
 
 // Text returns the text in Raw, which stops where the answer was ended.
 func (e *Error) Text() string { return answer.Text(e.Raw) }
@@ -111,15 +110,15 @@ func (e *Error) forTemporal() error {
 		NextRetryDelay: e.Wait,
 		Details:        []any{e.report()},
 		// Temporal would print a named type as one more error, and call it retryable.
-		Cause: struct{ ending }{ending{e}},
+		Cause: struct{ epilogue }{epilogue{e}},
 	})
 }
 
-// ending leads errors.As to the Error without repeating its message. Temporal
+// epilogue leads errors.As to the Error without repeating its message. Temporal
 // does not follow an Unwrap that returns a list, so it stores only this text.
-type ending struct{ of *Error }
+type epilogue struct{ of *Error }
 
-func (e ending) Error() string {
+func (e epilogue) Error() string {
 	parts := []string{fmt.Sprintf("%s, after %d attempts", e.of.Stop, len(e.of.Attempts))}
 	if len(e.of.Attempts) == 1 {
 		parts[0] = strings.TrimSuffix(parts[0], "s")
@@ -130,7 +129,7 @@ func (e ending) Error() string {
 	return strings.Join(parts, "; ")
 }
 
-func (e ending) Unwrap() []error { return []error{e.of} }
+func (e epilogue) Unwrap() []error { return []error{e.of} }
 
 func refuse(code classify.Code, format string, args ...any) error {
 	refusal := Error{Failure: *wire.Refused(code, format, args...), Stop: policy.NotRetried}

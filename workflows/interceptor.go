@@ -6,7 +6,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/host"
-	"github.com/llmretry/llmretry/internal/wire"
 )
 
 func init() {
@@ -27,6 +26,9 @@ func (w *workerInterceptor) InterceptWorkflow(_ workflow.Context, next intercept
 	w.host.Config.Latest()
 	return &inbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, &run{host: w.host}}
 }
+
+// ownCoroutine names the coroutines that run none of the user's code.
+const ownCoroutine = "llmretry"
 
 type runKey struct{}
 
@@ -72,7 +74,7 @@ type outbound struct {
 
 // Go has the user's coroutines wait for any transcript that is being copied.
 func (o *outbound) Go(ctx workflow.Context, name string, f func(workflow.Context)) workflow.Context {
-	if name == wire.SteerSignal || name == wire.CopyActivity || name == "root" {
+	if name == ownCoroutine || name == "root" {
 		return o.Next.Go(ctx, name, f)
 	}
 	o.run.coroutines++

@@ -19,11 +19,14 @@ func (r *run) page(request wire.PageRequest) ([]byte, error) {
 	return nil, errors.New("this run has no such open call or carried conversation")
 }
 
+// maxListed is about as many calls as fit one payload.
+const maxListed = 2500
+
 // progress gives whole logs while they fit one payload, and then last attempts.
 func (r *run) progress() ([]wire.Progress, error) {
 	room := 1000
 	calls := []wire.Progress{}
-	for _, c := range r.openCalls() {
+	for _, c := range r.openCalls()[:min(len(r.open), maxListed)] {
 		progress := c.progress
 		if room -= len(c.log); room >= 0 {
 			progress.Attempts = c.log

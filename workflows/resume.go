@@ -37,7 +37,7 @@ func ResumeConversation(ctx workflow.Context, carried *Carried, opts ...Option) 
 		return c, nil
 	}
 	c.run.copies++
-	workflow.GoNamed(ctx, wire.CopyActivity, func(ctx workflow.Context) {
+	workflow.GoNamed(ctx, ownCoroutine, func(ctx workflow.Context) {
 		_ = c.copyIn(ctx) // the conversation keeps the error
 		c.run.copies--
 	})
@@ -163,7 +163,7 @@ func (r *run) fetchTranscript(ctx workflow.Context, carried *Carried) ([]byte, e
 		TaskQueue:           r.info.TaskQueueName,
 		Summary:             "copy the conversation from the last run",
 		StartToCloseTimeout: 5 * time.Minute,
-		HeartbeatTimeout:    wire.HeartbeatTimeout,
+		HeartbeatTimeout:    quickTimeout,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumInterval: 30 * time.Second, MaximumAttempts: 20},
 	})
 	var data []byte

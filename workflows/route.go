@@ -10,18 +10,12 @@ import (
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/dialect"
 	"github.com/llmretry/llmretry/internal/stage"
+	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
 // recheckAfter is how long a conversation stays on a backup before it asks its own target again.
 const recheckAfter = 5 * time.Minute
-
-// The ways in which a call comes to a target, other than by starting there.
-const (
-	viaFailover = "failover"
-	viaHold     = "hold"
-	viaRecheck  = "recheck"
-)
 
 // route is what a conversation knows of its targets from earlier replies.
 type route struct {
@@ -39,28 +33,27 @@ func (c *call) callersTarget() policy.Target {
 	return policy.Target{Provider: c.provider, Model: c.model}
 }
 
-// ownTarget is the caller's, unless an operator has moved its conversation.
-func (c *call) ownTarget() policy.Target { return cmp.Or(c.route.MovedTo, c.callersTarget()) }
-
 // start sends the call to its own target, or to the backup that its conversation is on.
 func (c *call) start(ctx workflow.Context) {
-	c.startOn(c.ownTarget(), "")
+	c.startOn(c.own, "")
 	i := slices.Index(c.backups, c.route.Backup)
 	if i < 0 || !conversationStays.applies(ctx) {
 		return
 	}
 	own, fromBackup, passedOver := []policy.Target{c.target}, c.backups[i:], c.backups[:i]
-	if workflow.Now(ctx).Before(c.route.RecheckAt) {
-		c.moveTo(slices.Concat(fromBackup, own, passedOver), viaFailover)
+	if now := workflow.Now(ctx); now.Before(c.route.RecheckAt) {
+		c.staying = true
+		c.moveTo(slices.Concat(fromBackup, own, passedOver), wire.ViaFailover)
 	} else {
-		c.moveTo(slices.Concat(own, fromBackup, passedOver), viaRecheck)
+		c.route.RecheckAt = now.Add(recheckAfter).UTC()
+		c.moveTo(slices.Concat(own, fromBackup, passedOver), wire.ViaRecheck)
 	}
 }
 
 // startOn starts the call with fresh budgets on first, and then on its failover list.
 func (c *call) startOn(first policy.Target, via string) {
 	targets := stage.Targets(first, c.callersTarget(), c.policy.Failover)
-	c.first, c.failures = first, nil
+	c.first, c.endings, c.outage = first, nil, outageWait{}
 	c.moveTo(slices.DeleteFunc(targets, func(t policy.Target) bool { return t != first && !c.canUse(t) }), via)
 }
 
@@ -73,38 +66,46 @@ func (c *call) canUse(t policy.Target) bool {
 func (c *call) moveTo(targets []policy.Target, via string) {
 	c.targetState = targetState{target: targets[0], via: via, stage: policy.RetryStage}
 	c.backups, c.progress.Target = targets[1:], targets[0]
+	if c.outage.round > 0 {
+		c.stage, c.made, c.via = policy.OutageStage, c.outage.round-1, ""
+	}
+	if i := c.indexOfEnding(); i >= 0 {
+		c.failures = c.endings[i].failures
+	}
 }
 
 // failOver moves the call to its next target.
-func (c *call) failOver(ctx workflow.Context) {
-	if now := workflow.Now(ctx); c.via == viaRecheck {
+func (c *call) failOver(ctx workflow.Context, after *Error) {
+	if now := workflow.Now(ctx); c.via == wire.ViaRecheck {
 		// A target that hangs must not take most of the conversation's time.
 		c.route.RecheckAt = now.Add(max(recheckAfter, 10*now.Sub(c.since))).UTC()
+		if after.Code.Transient() {
+			c.backups = append(c.backups, c.target) // it has not had its retries
+		}
 	}
 	c.cancelResponse(ctx)
-	c.moveTo(c.backups, viaFailover)
+	c.moveTo(c.backups, wire.ViaFailover)
 }
 
-// targetPolicy is the policy on the current target. A recheck is one request.
+// targetPolicy is the policy on the current target. A recheck is one request, which
+// leaves the backup at least half of the call's time.
 func (c *call) targetPolicy() policy.Policy {
 	p := c.policy
-	if c.via == viaRecheck {
+	if c.via == wire.ViaRecheck {
 		p.Retry.MaxRetries, p.Fallback.Enabled = 0, false
+		p.Timeouts.Request = min(p.Timeouts.Request, cmp.Or(p.Timeouts.Call/2, p.Timeouts.Request))
 	}
 	return p
 }
 
 // follow notes what an answered call has shown.
 func (r *route) follow(ctx workflow.Context, c *call) {
-	if c.first != c.ownTarget() {
+	if c.first != c.own {
 		r.MovedTo = c.first
 	}
-	switch {
-	case c.target == c.first:
+	if c.target == c.first {
 		r.Backup, r.RecheckAt = policy.Target{}, time.Time{}
-	case c.target == c.route.Backup:
-		r.Backup, r.RecheckAt = c.target, c.route.RecheckAt
-	default:
+	} else if c.target != r.Backup {
 		r.Backup, r.RecheckAt = c.target, workflow.Now(ctx).Add(recheckAfter).UTC()
 	}
 	// Only an answer shows that a target's mends were the right ones.

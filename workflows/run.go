@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -14,9 +15,8 @@ import (
 )
 
 const (
-	// maxPending is half of the 2,000 pending activities at which Temporal
-	// refuses a run's workflow tasks.
-	maxPending = 1000
+	// quickTimeout is for the activities that help a call, and cost nothing to run again.
+	quickTimeout = 10 * time.Second
 	// An activity's input carries new text up to maxInline, and one workflow
 	// task's inputs up to maxInlinePerTask, far from Temporal's limits of 2 and
 	// 4 MiB. The activity asks for anything more.
@@ -31,7 +31,6 @@ const (
 type run struct {
 	host    *host.Host
 	info    *workflow.Info
-	slots   workflow.Semaphore
 	signals workflow.ReceiveChannel
 
 	lastTool      int
@@ -46,6 +45,13 @@ type run struct {
 
 	copyBarrier
 
+	// load is the weight of the pending activities.
+	load      int
+	lines     map[lineKey]*line
+	outages   map[string]*outage
+	alarm     alarm
+	hasParked bool
+
 	inlineTask, inlined int
 
 	workerPolicy recorded[policy.Policy]
@@ -57,15 +63,45 @@ func (r *run) start(ctx workflow.Context) error {
 	if r.info != nil {
 		return nil
 	}
-	r.info, r.slots = workflow.GetInfo(ctx), workflow.NewSemaphore(ctx, maxPending)
+	r.info, r.lines, r.outages = workflow.GetInfo(ctx), map[lineKey]*line{}, map[string]*outage{}
 	r.open, r.carried = map[int]*call{}, map[string]transcript.Snapshot{}
 	r.signals = workflow.GetSignalChannel(ctx, wire.SteerSignal)
-	workflow.GoNamed(ctx, wire.SteerSignal, r.listen)
+	workflow.GoNamed(ctx, ownCoroutine, r.listen)
 	return errors.Join(
 		workflow.SetQueryHandler(ctx, wire.PageQuery, r.page),
 		workflow.SetQueryHandler(ctx, wire.CallsQuery, r.progress),
 		workflow.SetQueryHandler(ctx, wire.MessagesQuery, r.messages),
 	)
+}
+
+// execute runs an activity, and tells it what the workflow knows if it is on this worker.
+// No command depends on that.
+func (r *run) execute(ctx workflow.Context, activityType string, input, result any) (workflow.Future, error) {
+	future := workflow.ExecuteActivity(ctx, activityType, input)
+	tell := func(news host.News) {
+		if id := workflow.GetActivityOptions(ctx).ActivityID; id != "" && !workflow.IsReplaying(ctx) {
+			r.host.Listeners.Tell(host.ActivityKey{RunID: r.info.WorkflowExecution.RunID, ActivityID: id}, news)
+		}
+	}
+	if workflow.GetActivityOptions(ctx).WaitForCancellation && workflow.Await(ctx, future.IsReady) != nil {
+		tell(host.Canceling)
+	}
+	err := future.Get(ctx, result)
+	if err == nil {
+		tell(host.Received)
+	} else if ctx.Err() != nil {
+		tell(host.Canceling)
+	}
+	return future, err
+}
+
+// reserve waits until the run has room for one more activity of the usual weight.
+func (r *run) reserve(ctx workflow.Context) (release func(), err error) {
+	if err := workflow.Await(ctx, func() bool { return r.load < capacity }); err != nil {
+		return nil, err
+	}
+	r.load++
+	return func() { r.load-- }, nil
 }
 
 // canInline reports whether an activity's input may carry this much new text.
@@ -110,18 +146,23 @@ func (r *run) openCalls() []*call {
 func (r *run) listen(ctx workflow.Context) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	for workflow.Await(ctx, func() bool { return r.signals.Len() > 0 }) == nil {
-		r.handleSignals()
+		r.handleSignals(ctx)
 	}
 }
 
 // handleSignals acts on the signals that have arrived. A call does so itself before
 // each activity, or a timer that fired in the same workflow task would beat a cancel.
-func (r *run) handleSignals() {
+func (r *run) handleSignals(ctx workflow.Context) {
 	for steer := (wire.Steer{}); r.signals.ReceiveAsync(&steer); steer = (wire.Steer{}) {
-		for _, c := range r.openCalls() {
-			if steer.Call == 0 || steer.Call == c.number {
+		switch {
+		case steer.Action == wire.Wake:
+			r.wakeCalls(ctx, steer.Target, true)
+		case steer.Call == 0:
+			for _, c := range r.openCalls() {
 				c.steer(steer)
 			}
+		case r.open[steer.Call] != nil:
+			r.open[steer.Call].steer(steer)
 		}
 	}
 }

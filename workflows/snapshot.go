@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 
 	"go.temporal.io/sdk/workflow"
@@ -13,9 +14,17 @@ import (
 // policyFor returns a call's policy: the worker's, as history has it, with the
 // call's overrides. Nothing in it comes from this build's defaults.
 func (r *run) policyFor(ctx workflow.Context, o options) (policy.Policy, error) {
-	p, err := r.workerPolicy.snapshot(ctx, "llmretry.policy", func() policy.Policy { return r.host.Config.Current().Policy })
+	p, err := r.workerPolicy.snapshot(ctx, "llmretry.policy", func() policy.Policy {
+		p := r.host.Config.Current().Policy
+		p.Timeouts.Heartbeat = cmp.Or(p.Timeouts.Heartbeat, policy.Default().Timeouts.Heartbeat)
+		return p
+	})
 	if err == nil {
 		p, err = o.apply(ctx, p)
+	}
+	p.Timeouts.Heartbeat = cmp.Or(p.Timeouts.Heartbeat, r.workerPolicy.value.Timeouts.Heartbeat, format1Heartbeat)
+	if r.hasFormat1Policy() {
+		p.Outage.Timeout = new(policy.Duration(0))
 	}
 	if err != nil || p.Enabled {
 		return p, err

@@ -100,14 +100,14 @@ func (t *toolbox) call(ctx workflow.Context, function gjson.Result, mayBeCut boo
 		return fmt.Sprintf("Error: invalid arguments for %s: they must be one JSON object.", name), nil
 	}
 
-	slots, scheduled := t.conversation.run.slots, workflow.Now(ctx)
+	r, scheduled := t.conversation.run, workflow.Now(ctx)
 	for checkAfter := queueCheckAfter; ; checkAfter = min(2*checkAfter, maxQueueCheckAfter) {
-		if err := slots.Acquire(ctx, 1); err != nil {
+		release, err := r.reserve(ctx)
+		if err != nil {
 			return "", err
 		}
-		result := workflow.ExecuteActivity(t.activityContext(ctx, name, checkAfter), name, json.RawMessage(arguments))
-		err := result.Get(ctx, nil)
-		slots.Release(1)
+		result, err := r.execute(t.activityContext(ctx, name, checkAfter), name, json.RawMessage(arguments), nil)
+		release()
 
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
 		neverStarted := timedOut && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START
@@ -144,7 +144,7 @@ func (t *toolbox) activityContext(ctx workflow.Context, name string, checkAfter 
 		options.ScheduleToStartTimeout = checkAfter
 	case t.conversation.options.taskQueue == "": // this queue's workers make the calls, so they have the plugin
 		r.lastTool++
-		options.ActivityID, options.HeartbeatTimeout = fmt.Sprint(wire.ToolPrefix, r.lastTool), wire.HeartbeatTimeout
+		options.ActivityID, options.HeartbeatTimeout = fmt.Sprint(wire.ToolPrefix, r.lastTool), t.lastPolicy.Timeouts.Heartbeat.Std()
 	}
 	return workflow.WithActivityOptions(ctx, options)
 }
@@ -155,7 +155,7 @@ func (t *toolbox) checkQueue(ctx workflow.Context, tool string, scheduled time.T
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue:           workflow.GetInfo(ctx).TaskQueueName,
 		Summary:             "is anyone polling the tool queue?",
-		StartToCloseTimeout: wire.HeartbeatTimeout,
+		StartToCloseTimeout: quickTimeout,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 3},
 	})
 	var found *bool

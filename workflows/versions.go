@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -66,13 +65,4 @@ func (c *call) stepAsRecorded(ctx workflow.Context, state stage.State, f *classi
 		step.Cause = f
 	}
 	return step
-}
-
-// format1Retry is the default retry stage of the histories that did not record it.
-func format1Retry() policy.Retry {
-	return policy.Retry{
-		Mode: policy.Whitelist, MaxRetries: 5, Multiplier: 2, Jitter: 0.1,
-		InitialDelay: policy.Duration(500 * time.Millisecond), MaxDelay: policy.Duration(10 * time.Second),
-		RetryAfter: policy.Honor, MaxRetryAfter: policy.Duration(time.Hour),
-	}
 }

@@ -18,6 +18,8 @@ func (c *call) summary() string {
 	switch {
 	case c.stage == policy.FallbackStage:
 		summary += fmt.Sprintf(" · fallback retry %d of %d · keyword %q", c.made+1, c.budget(), escapeMarkdown(c.keyword, 40))
+	case c.stage == policy.OutageStage:
+		summary += fmt.Sprintf(" · outage wait, retry %d", c.made+1)
 	case c.made > 0:
 		summary += fmt.Sprintf(" · retry %d of %d", c.made, c.budget())
 	default:
@@ -58,7 +60,7 @@ func (c *call) publish(ctx workflow.Context) {
 	}
 	progress := c.progress
 	progress.RunID = c.run.info.WorkflowExecution.RunID
-	c.setMemo(ctx, progress)
+	setMemo(ctx, wire.MemoKey(c.memoSlot), progress)
 }
 
 // unpublish undoes publish when the call ends.
@@ -68,12 +70,24 @@ func (c *call) unpublish(ctx workflow.Context) {
 	}
 	if c.memoSlot > 0 {
 		c.run.memos[c.memoSlot-1] = false
-		c.setMemo(ctx, nil)
+		setMemo(ctx, wire.MemoKey(c.memoSlot), nil)
+	}
+	if c.run.hasParked && len(c.run.open) == 0 {
+		c.run.hasParked = false
+		setMemo(ctx, wire.ParkedMemo, nil)
 	}
 }
 
-func (c *call) setMemo(ctx workflow.Context, value any) {
-	if err := workflow.UpsertMemo(ctx, map[string]any{wire.MemoKey(c.memoSlot): value}); err != nil {
+// publishParked tells readers to ask the workflow for its calls, until it has none.
+func (r *run) publishParked(ctx workflow.Context, first wire.Progress) {
+	if !r.hasParked {
+		r.hasParked = true
+		setMemo(ctx, wire.ParkedMemo, first)
+	}
+}
+
+func setMemo(ctx workflow.Context, key string, value any) {
+	if err := workflow.UpsertMemo(ctx, map[string]any{key: value}); err != nil {
 		workflow.GetLogger(ctx).Warn("Cannot publish the call's progress", "error", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
@@ -26,12 +27,16 @@ func (c *call) sleep(ctx workflow.Context, state wire.State, wait time.Duration)
 func (c *call) setProgress(state wire.State, until time.Time) {
 	p := &c.progress
 	p.State, p.Until, p.Hold = state, until.UTC(), nil
+	if state != wire.Running && (state == wire.Queued || len(c.log) == 0) {
+		p.Hold = c.queuedBy
+	}
 	p.Stage, p.Retry, p.Of, p.Keyword = c.stage, wire.RetryNumber(c.stage, c.made), c.budget(), c.keyword
 }
 
 // hold waits for a person. It returns nil once they have resumed the call.
 func (c *call) hold(ctx workflow.Context, step stage.Step) *Error {
-	cause, p := c.errorOf(step.Cause), &c.progress
+	c.leaveOutage()
+	cause, p := c.errorOf(step), &c.progress
 	p.State, p.Until, p.Keyword = wire.Held, workflow.Now(ctx).Add(step.Wait.Std()).UTC(), ""
 	p.Hold = &policy.Attempt{Target: p.Target, Code: cause.Code, Status: cause.Status, Message: wire.Clip(cause.Message, 500)}
 	if n := len(cause.Attempts); n > 0 {
@@ -55,7 +60,7 @@ func (c *call) hold(ctx workflow.Context, step stage.Step) *Error {
 // resume starts a held call again, on the chosen target as far as that is set. It
 // is false if the call cannot go there.
 func (c *call) resume(ctx workflow.Context, chosen policy.Target) bool {
-	first := c.ownTarget()
+	first := c.own
 	if c.api != "" {
 		first = policy.Target{Provider: cmp.Or(chosen.Provider, first.Provider), Model: cmp.Or(chosen.Model, first.Model)}
 		if !c.canUse(first) && embeddingsKeepModel.applies(ctx) {
@@ -65,7 +70,7 @@ func (c *call) resume(ctx workflow.Context, chosen policy.Target) bool {
 	if first != c.target && first != c.progress.Target {
 		c.cancelResponse(ctx)
 	}
-	c.startOn(first, viaHold)
+	c.startOn(first, wire.ViaHold)
 	return true
 }
 
@@ -96,9 +101,23 @@ func (c *call) steer(s wire.Steer) {
 	case s.Action == wire.Cancel:
 		c.record(s.Attempts)
 		c.cancel()
+	case s.Action == wire.Deliver && len(s.Attempts) > 0 && s.Answer != nil:
+		c.acceptDelivery(s)
+	case s.Action == wire.RetryNow && c.parked:
+		c.probe, c.outage.woken = true, c.outage.shared != nil
 	case s.Action == wire.Resume && held, s.Action == wire.RetryNow && !held:
 		c.wake(s)
 	}
+}
+
+// acceptDelivery ends the call with an answer whose attempt has been logged as lost, or soon would be.
+func (c *call) acceptDelivery(s wire.Steer) {
+	answered := s.Attempts[len(s.Attempts)-1]
+	c.record(s.Attempts[:len(s.Attempts)-1])
+	answered.ID = attempts.NextID(c.log)
+	c.record([]policy.Attempt{answered})
+	c.delivered, c.progress.Target = s.Answer, answered.Target
+	c.cancel()
 }
 
 // wake ends the call's wait on a timer, if it is in one.

@@ -47,6 +47,7 @@ type verdictJSON struct {
 	Schedule []stage.PlannedRetry `json:"schedule,omitempty"`
 	Stop     policy.Stop          `json:"stop,omitempty"`
 	Failover []policy.Target      `json:"failover,omitempty"`
+	Outage   policy.Duration      `json:"outage,omitempty"`
 	Hold     policy.Duration      `json:"hold,omitempty"`
 	Error    string               `json:"error,omitempty"`
 }
@@ -96,7 +97,7 @@ func newVerdictJSON(path string, v explain.Verdict, err error) verdictJSON {
 	line := verdictJSON{
 		File: path, Retry: v.Retried, Fallback: v.Keyword != "", Reason: usableAnswer,
 		Status: v.Status, Message: v.Message, Rule: v.Rule, Keyword: v.Keyword,
-		Schedule: v.Retries, Stop: v.Stop, Failover: v.Failover, Hold: v.Hold,
+		Schedule: v.Retries, Stop: v.Stop, Failover: v.Failover, Outage: v.Outage, Hold: v.Hold,
 	}
 	if err != nil {
 		line.Error, line.Reason = err.Error(), err.Error()
@@ -127,11 +128,16 @@ func (a *app) printVerdict(path string, v explain.Verdict) {
 	switch {
 	case len(v.Failover) > 0:
 		end = "fails over to " + v.Failover[0].String()
+	case v.Outage > 0:
+		end = "waits for the provider to come back"
 	case v.Hold > 0:
 		end = "holds the call for " + v.Hold.String()
 	}
-	a.out.Table("  ", append(rows,
-		[]string{"retry stage", retry}, []string{"fallback stage", fallback}, []string{"then", fmt.Sprintf("%s (%s)", end, v.Stop)}))
+	rows = append(rows, []string{"retry stage", retry}, []string{"fallback stage", fallback}, []string{"then", fmt.Sprintf("%s (%s)", end, v.Stop)})
+	if v.Outage > 0 {
+		rows = append(rows, []string{"outage wait", fmt.Sprintf("up to %s, with about %d more requests", v.Outage, v.OutageRequests)})
+	}
+	a.out.Table("  ", rows)
 }
 
 // waits lists one stage's part of a schedule.

@@ -14,6 +14,8 @@ func attemptName(a policy.Attempt) string {
 	switch {
 	case a.Stage == policy.FallbackStage:
 		return fmt.Sprintf("fallback retry %d", a.Number)
+	case a.Stage == policy.OutageStage:
+		return fmt.Sprintf("outage retry %d", a.Number)
 	case a.Number == 1:
 		return "first attempt"
 	default:

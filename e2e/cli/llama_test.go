@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/sjson"
+	"go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/workflows"
@@ -97,7 +98,7 @@ func toolLoopGoesOnAfterCutArguments(t *testing.T, root string) {
 	})
 	defer provider.Close()
 
-	env := provider.Environment()
+	env := llmtest.NewEnvironment(worker.Options{Plugins: []worker.Plugin{provider.Plugin()}, DeadlockDetectionTimeout: waitLimit})
 	env.ExecuteWorkflow(workflows.AgentWorkflow, workflows.Input{Request: json.RawMessage(
 		`{"model":"tiny","max_tokens":10,"messages":[{"role":"user","content":"go"}],"tools":[{"type":"function","function":{"name":"read","parameters":{"type":"object"}}}]}`)})
 	var result workflows.AgentResult

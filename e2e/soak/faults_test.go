@@ -30,14 +30,14 @@ var policies = []string{`
 retry: {max_retries: 2, initial_delay: 50ms, max_delay: 400ms}
 fallback: {max_retries: 2, initial_delay: 200ms, max_delay: 1s}
 hold: {codes: [QUOTA, AUTH], timeout: 1m}
-timeouts: {request: 6s, idle: 3s}`, `
+timeouts: {request: 6s, idle: 3s, heartbeat: 10s}`, `
 retry: {max_retries: 1, initial_delay: 20ms, max_delay: 200ms}
 fallback: {max_retries: 1, initial_delay: 100ms, max_delay: 1s}
 failover: [{provider: backup}]
-timeouts: {request: 6s, idle: 3s}`, `
+timeouts: {request: 6s, idle: 3s, heartbeat: 10s}`, `
 retry: {max_retries: 4, initial_delay: 100ms, max_delay: 1s}
 fallback: {enabled: false}
-timeouts: {request: 6s, idle: 3s, call: 25s}`, `
+timeouts: {request: 6s, idle: 3s, heartbeat: 10s, call: 25s}`, `
 retry: {max_retries: many}`,
 }
 

@@ -15,7 +15,8 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-const maxRecoveryTime = 20 * time.Second
+// heartbeatTimeout is that of the soak's policies, and keeps the short form short.
+const heartbeatTimeout, maxRecoveryTime = 10 * time.Second, 20 * time.Second
 
 // invariants maps the name of each invariant to a check that returns its violations.
 var invariants = map[string]func(*record) []string{
@@ -217,7 +218,7 @@ func (r *record) whyLost(c *call, x, next *exchange) string {
 // longOutage reports whether the server was down for long enough to miss a heartbeat.
 func (r *record) longOutage(during span) bool {
 	return slices.ContainsFunc(r.outages, func(outage span) bool {
-		return outage.overlaps(during) && outage.to.Sub(outage.from) > wire.HeartbeatTimeout/2
+		return outage.overlaps(during) && outage.to.Sub(outage.from) > heartbeatTimeout/2
 	})
 }
 

@@ -65,6 +65,8 @@ type Answer struct {
 	PendingID string
 	// Ended is true for a response whose status will not change again.
 	Ended bool
+	// Free is true for throttling or a server's error that came before the model wrote anything.
+	Free bool
 }
 
 // Usage counts the tokens of one call.
@@ -74,7 +76,8 @@ type Usage struct{ InputTokens, OutputTokens, TotalTokens int }
 // spent waiting for them, cancel the request.
 func Read(resp *http.Response, opts Options) (Answer, *classify.Failure) {
 	if resp.StatusCode/100 != 2 {
-		return Answer{}, opts.Classifier.Response(*classify.ReadResponse(resp))
+		failure := opts.Classifier.Response(*classify.ReadResponse(resp))
+		return Answer{Free: IsRefusal(failure)}, failure
 	}
 	closeBody := sync.OnceFunc(func() { _ = resp.Body.Close() })
 	defer closeBody()
@@ -82,6 +85,7 @@ func Read(resp *http.Response, opts Options) (Answer, *classify.Failure) {
 	r := &reader{Options: opts, head: classify.Response{Status: resp.StatusCode, Header: resp.Header}}
 	answer, failure := r.read(resp, closeBody)
 	if failure != nil {
+		answer.Free = IsRefusal(failure) && !r.began && !answer.Ended
 		failure.Status = resp.StatusCode
 		failure.RequestID = cmp.Or(failure.RequestID, r.head.RequestID())
 	}
@@ -93,6 +97,13 @@ func Read(resp *http.Response, opts Options) (Answer, *classify.Failure) {
 type reader struct {
 	Options
 	head classify.Response // without a body
+	// began is set once the body has shown the start of an answer.
+	began bool
+}
+
+// IsRefusal reports whether a failure is of a kind that comes instead of any work.
+func IsRefusal(f *classify.Failure) bool {
+	return f.Code == classify.RateLimit || f.Code == classify.Server && f.Rule != garbled
 }
 
 func (r *reader) read(resp *http.Response, closeBody func()) (Answer, *classify.Failure) {
@@ -181,6 +192,7 @@ func (r *reader) accept(body []byte) (Answer, *classify.Failure) {
 		return Answer{}, invalidJSON()
 	}
 	if failure := r.declaredError(body); failure != nil {
+		r.began = r.began || Text(body) != ""
 		return Answer{Ended: hasEnded(gjson.GetBytes(body, "status").Str)}, failure
 	}
 	if len(body) > MaxSize {
@@ -215,9 +227,11 @@ func unexpectedEOF() *classify.Failure {
 		Rule: "cut-short", Reason: "The answer stops before its end."}
 }
 
+const garbled = "garbled"
+
 func invalidJSON() *classify.Failure {
 	return &classify.Failure{Code: classify.Server, Message: "server error: the answer is not valid JSON",
-		Rule: "garbled", Reason: "The provider sent something that cannot be read."}
+		Rule: garbled, Reason: "The provider sent something that cannot be read."}
 }
 
 func noProgress() *classify.Failure {

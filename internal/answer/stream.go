@@ -48,6 +48,7 @@ func (r *reader) readStream(body *bufio.Reader) (Answer, *classify.Failure) {
 	r.head.Header.Set("Content-Type", "text/event-stream")
 
 	s := &stream{reader: r}
+	defer func() { r.began = s.answer != nil }()
 	if failure := s.consume(&eventReader{body: body}); failure != nil {
 		if chat, ok := s.answer.(*chatStream); ok && failure.Code == classify.ContentFilter {
 			return Answer{Body: chat.body()}, failure

@@ -24,7 +24,7 @@ func Next(p wire.Progress, start time.Time, f *classify.Failure) policy.Attempt 
 	record := policy.Attempt{Target: p.Target, Stage: p.Stage, Number: p.Retry, Time: start.UTC().Truncate(time.Microsecond)}
 	if n := len(p.Attempts); n > 0 {
 		record.Number = p.Attempts[n-1].Number + Spent(p.Attempts[n-1:])
-	} else if p.Stage != policy.FallbackStage {
+	} else if p.Stage == policy.RetryStage {
 		record.Number++ // the retry stage's first attempt is no retry
 	}
 	if p.FirstID > 0 {

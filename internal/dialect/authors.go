@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -47,29 +48,40 @@ func (a Authors) With(index int, message json.RawMessage, author policy.Target) 
 }
 
 // After returns the authors of messages that replace the earlier ones. A message keeps
-// its author if it is unchanged, or if its first tool call is.
+// its author if it is unchanged, or has the same tool call or reasoning.
 func (a Authors) After(earlier, messages []json.RawMessage) (kept Authors) {
 	if len(a) == 0 {
 		return nil
 	}
 	authors := map[string]policy.Target{}
 	for i, message := range earlier {
-		if dependsOnAuthor(message) {
-			authors[string(message)], authors[firstCallID(message)] = a.Of(i), a.Of(i)
+		for _, trait := range traitsOf(message) {
+			authors[trait] = a.Of(i)
 		}
 	}
-	delete(authors, "")
 	for i, message := range messages {
-		author, unchanged := authors[string(message)]
-		if !unchanged {
-			author = authors[firstCallID(message)]
+		var author policy.Target
+		for _, trait := range traitsOf(message) {
+			author = cmp.Or(author, authors[trait])
 		}
 		kept = kept.With(i, message, author)
 	}
 	return kept
 }
 
-func firstCallID(message []byte) string { return gjson.GetBytes(message, "tool_calls.0.id").Str }
+// traitsOf lists what an assistant message can be recognised by, the surest first.
+func traitsOf(message []byte) []string {
+	if !dependsOnAuthor(message) {
+		return nil
+	}
+	traits := []string{string(message)}
+	for _, trait := range gjson.GetManyBytes(message, "reasoning_content", "reasoning", "reasoning_details.0.data", "audio.id", "tool_calls.0.id") {
+		if !isBlank(trait.Str) {
+			traits = append(traits, trait.Str)
+		}
+	}
+	return traits
+}
 
 // dependsOnAuthor is false for a message that every target gets as it is.
 func dependsOnAuthor(message []byte) bool {

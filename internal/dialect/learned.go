@@ -34,8 +34,8 @@ func (l Learned) With(log []policy.Attempt) Learned {
 		for name := range strings.FieldsSeq(attempt.Mend) {
 			mends = Join(mends, Mend(name))
 		}
-		others := slices.DeleteFunc(slices.Clone(l), func(t TargetMends) bool { return t.Target == attempt.Target })
-		l = append(others, TargetMends{attempt.Target, mends})
+		l = slices.DeleteFunc(slices.Clone(l), func(t TargetMends) bool { return t.Target == attempt.Target })
+		l = append(l, TargetMends{attempt.Target, mends})
 	}
 	return l
 }

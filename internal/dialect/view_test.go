@@ -169,4 +169,6 @@ func TestAuthors(t *testing.T) {
 
 	edited := []json.RawMessage{[]byte(thought), []byte(calling("b", `"{\"x\":1}"`)), []byte(calling("new", `"{}"`))}
 	assert.Equal(t, Authors{{backup, []int{0}}, {own, []int{1}}, {caller, []int{2}}}, authors.After(messages, edited))
+	reworded := []json.RawMessage{[]byte(`{"role":"assistant","content":"shorter","reasoning_content":"hm"}`)}
+	assert.Equal(t, Authors{{backup, []int{0}}}, authors.After(messages, reworded))
 }

@@ -54,11 +54,12 @@ func (e Explainer) Pasted(text string, status int) (Verdict, error) {
 		}
 	default:
 		if failure := e.Providers.Classifier.Error(errors.New(text)); failure.Code != classify.Unknown {
-			return e.forecast(failure), nil
+			return e.forecast(failure, false), nil
 		}
 	}
 	// The text is neither an answer nor a network error, so it is read as a provider's message.
-	return e.forecast(e.Providers.Classifier.Response(classify.Response{Body: []byte(text)})), nil
+	failure := e.Providers.Classifier.Response(classify.Response{Body: []byte(text)})
+	return e.forecast(failure, answer.IsRefusal(failure)), nil
 }
 
 func (e Explainer) body(status int, body string) Verdict {
@@ -66,14 +67,14 @@ func (e Explainer) body(status int, body string) Verdict {
 }
 
 func (e Explainer) response(resp *http.Response) Verdict {
-	if _, failure := answer.Read(resp, answer.Options{Classifier: e.Providers.Classifier}); failure != nil {
-		return e.forecast(failure)
+	if got, failure := answer.Read(resp, answer.Options{Classifier: e.Providers.Classifier}); failure != nil {
+		return e.forecast(failure, got.Free)
 	}
 	return Verdict{Failure: classify.Failure{Status: resp.StatusCode}}
 }
 
 // forecast redacts first because a live call does, before keywords search the message.
-func (e Explainer) forecast(failure *classify.Failure) Verdict {
+func (e Explainer) forecast(failure *classify.Failure, free bool) Verdict {
 	failure = e.Providers.RedactFailure(failure)
-	return Verdict{*failure, stage.Predict(e.Policy, policy.Target{}, failure)}
+	return Verdict{*failure, stage.Predict(e.Policy, policy.Target{}, failure, free)}
 }

@@ -1,11 +1,12 @@
 // Package gate paces the requests that one worker sends to one model of one
-// provider. A gate stays out of the way until the provider pushes back. Then
-// calls leave first come, first served, at a rate learned from throttles,
-// successes and rate-limit headers.
+// provider. A gate stays out of the way until the provider pushes back.
+//
+// It has four parts. The queue says which call goes next, the rate says when,
+// the cap bounds the requests in flight, and the breaker turns calls away while
+// the provider is down.
 package gate
 
 import (
-	"fmt"
 	"net/http"
 	"time"
 )
@@ -22,35 +23,46 @@ type Ticket struct {
 	Limits Limits
 	// Tokens estimates the request's size.
 	Tokens int
-	// Since is when the call began. It sets the call's place in the queue, and
-	// tells one call from another, across retries and deferrals.
+	// Since is when the call began. It sets the call's place among those of the
+	// same priority and fairness key, and tells a retry from another call.
 	Since time.Time
-	// Spent counts the call's failed attempts on this target.
-	Spent int
-	// Patience is the longest that the call may wait in this process.
+	// Priority is Temporal's PriorityKey. Lower goes first, and 0 means 3.
+	Priority int
+	// FairnessKey names a group of calls. The groups of one priority share its
+	// turns in proportion to their FairnessWeight, where 0 means 1.
+	FairnessKey    string
+	FairnessWeight float64
+	// Patience is how long the call waits before it is deferred, unless it is
+	// among the calls that the gate expects to serve within a minute.
 	Patience time.Duration
-	// Probe marks an operator's "retry now", which passes at once.
+	// MaxStatedWait defers the call as soon as more than this remains of a
+	// stated wait. With zero, any stated wait defers it.
+	MaxStatedWait time.Duration
+	// Probe marks an operator's "retry now", which passes at once. If it is
+	// answered, a shut gate or an open breaker lets calls through again.
 	Probe bool
-	// CanFailOver says that the call would rather go elsewhere than wait out an outage.
-	CanFailOver bool
+	// AvoidOutage defers the call while the breaker is open, unless it is due as
+	// a probe. Without it, the breaker does not apply to the call.
+	AvoidOutage bool
 }
 
-// Deferred is the error that sends a call away without a request. The call
-// should sleep for Wait and come back with the same Since.
+// Deferred is the error that sends a call away without a request. The caller
+// chooses how long to stay away, and comes back with the same Since.
 type Deferred struct {
-	Wait time.Duration
-	// Outage says that the target keeps failing.
+	// StatedWait is what remains of the provider's stated wait, if any.
+	StatedWait time.Duration
+	// Outage says that the open breaker is the cause.
 	Outage bool
-	// Shut is what remains of the provider's stated pause, if that is the cause.
-	Shut time.Duration
+	// Spare is what Set.Spare returned at that moment.
+	Spare int
 }
 
-func (d *Deferred) Error() string { return fmt.Sprintf("deferred for %s", d.Wait) }
+func (*Deferred) Error() string { return "deferred by the gate" }
 
 // Kind is what a request's end says about the provider.
 type Kind int
 
-// The kinds of outcome.
+// The kinds of feedback.
 const (
 	Neutral   Kind = iota // a permanent failure or a cancellation
 	Success               // an answer
@@ -58,8 +70,8 @@ const (
 	Down                  // a server error, a timeout or a network fault
 )
 
-// Outcome is how a request ended.
-type Outcome struct {
+// Feedback is how a request ended.
+type Feedback struct {
 	Kind Kind
 	// Wait is the provider's stated wait, already capped by policy; 0 if none.
 	Wait time.Duration

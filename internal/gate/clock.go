@@ -1,16 +1,9 @@
 package gate
 
-import (
-	"math/rand/v2"
-	"time"
-)
+import "time"
 
 // never stands for a moment that only an event can bring about.
 var never = time.Unix(1<<40, 0)
-
-// timerSlack is how late a send may be without delaying those after it.
-// Without it, every late timer would lower the rate.
-const timerSlack = 10 * time.Millisecond
 
 func latest(a, b time.Time) time.Time {
 	if a.After(b) {
@@ -34,5 +27,18 @@ func seconds(s float64) time.Duration {
 
 func clamp[T float64 | time.Duration](v, low, high T) T { return min(max(v, low), high) }
 
-// spread picks a duration between half of d and d.
-func spread(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
+// smooth moves an exponentially weighted mean of about n samples towards a new one.
+func smooth[T float64 | time.Duration](mean, sample, n T) T {
+	if mean == 0 {
+		return sample
+	}
+	return mean + (sample-mean)/n
+}
+
+// tighter picks the lower of two limits, where zero is none.
+func tighter[T int | float64](a, b T) T {
+	if a <= 0 || (b > 0 && b < a) {
+		return max(b, 0)
+	}
+	return a
+}

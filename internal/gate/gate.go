@@ -2,33 +2,84 @@ package gate
 
 import "time"
 
-// gate decides which waiting call goes next, and when. What it knows of the
-// provider is in its parts; learn.go keeps them up to date.
-type gate struct {
-	set   *Set
-	key   Key
-	used  time.Time
-	timer *time.Timer // wakes dispatch while calls wait
-
-	queue  queue
-	absent absentees
-	flight flight
-
-	known  known
-	outage outage
-	learned
+// Pass allows one request.
+type Pass struct {
+	gate   *gate
+	ticket Ticket
+	rate   float64
+	seq    uint64
+	sent   time.Time
+	done   bool
 }
 
-// route is the rule under which a request leaves.
-type route int
+// Rate is the gate's rate when the pass was given. Zero is unlimited.
+func (p *Pass) Rate() float64 { return p.rate }
 
-const (
-	onPace       route = iota // in its turn, or through an open gate
-	asProbe                   // to test a pause or an outage
-	underCeiling              // in place of a request that ended
-)
+// Answered reports that headers with a 2xx status have arrived.
+func (p *Pass) Answered() {
+	p.gate.update(func(time.Time) {
+		if !p.done {
+			p.gate.answered(p)
+		}
+	})
+}
 
-// update runs change under the lock, then lets go whoever can go.
+// Done reports the request's end. Every pass needs it; a second call is ignored.
+func (p *Pass) Done(f Feedback) {
+	g := p.gate
+	g.update(func(now time.Time) {
+		if p.done {
+			return
+		}
+		p.done, g.used = true, now
+		g.inFlight--
+		if f.Tokens > 0 || f.Kind == Throttled || f.Kind == Neutral {
+			g.limits.correct(now, p.ticket.Tokens, f.Tokens)
+		}
+		switch f.Kind {
+		case Success:
+			g.answered(p)
+			g.rate *= 1.02
+		case Down:
+			g.breaker.failed(failure{p.seq, p.ticket.Since, p.sent, now})
+		case Throttled:
+			if p.seq > g.cut {
+				g.cut, g.rate, g.refused = g.seq, max(tighter(g.rate*0.7, 20), 0.1), now
+			}
+		}
+		if f.Wait > 0 {
+			g.pause.until = now.Add(f.Wait)
+		}
+		for _, w := range g.queue.all() {
+			if w.AvoidOutage && g.breaker.open || g.pause.until.Sub(now) > w.MaxStatedWait {
+				g.deferCall(now, w)
+			}
+		}
+	})
+}
+
+type gate struct {
+	set           *Set
+	key           Key
+	used, refused time.Time
+	timer         *time.Timer
+	queue         queue
+	limits        configured
+	breaker       breaker
+	pause         pause
+	pacer         gcra
+	rate          float64
+	inFlight      int
+	seq, cut      uint64
+}
+
+func (g *gate) answered(p *Pass) {
+	g.breaker.answered(p.seq)
+	if p.seq > g.cut {
+		g.pause = pause{}
+	}
+}
+
 func (g *gate) update(change func(now time.Time)) {
 	g.set.mu.Lock()
 	defer g.set.mu.Unlock()
@@ -37,150 +88,97 @@ func (g *gate) update(change func(now time.Time)) {
 	g.dispatch(now)
 }
 
-// arrive answers w or queues it.
-func (g *gate) arrive(now time.Time, w *waiter) {
-	g.refresh(now)
-	g.used = now
-	g.known.set(w.Limits)
-	g.absent.returned(w.Since)
-	if len(g.queue) == 0 && now.Sub(latest(g.pace.due(w.Ticket), g.pause.probeAt)) > time.Second {
-		g.pace.slack = true
+func (g *gate) refresh(now time.Time) {
+	if g.queue.len == 0 && now.Sub(g.refused) > 3*time.Minute {
+		g.rate = 0
 	}
-	w.deadline = now.Add(w.Patience)
+}
+
+func (g *gate) idle() bool { return g.queue.len == 0 && g.inFlight == 0 }
+
+func (g *gate) arrive(now time.Time, w *waiter) {
+	g.used = now
+	g.limits.set(w.Limits)
 	g.queue.add(w)
 	g.set.waiting++
-	if w.Probe {
-		g.grant(now, w, asProbe)
+	switch {
+	case w.Probe:
+		g.grant(now, w)
+	case g.pause.until.Sub(now) > w.MaxStatedWait, w.AvoidOutage && g.breaker.open && !g.breaker.probe(now, w.Since):
+		g.deferCall(now, w)
 	}
 	g.dispatch(now)
-	if !w.answered() && g.hopeless(now, w) {
-		g.sendAway(now, w)
-		g.dispatch(now)
-	}
 }
 
-// leave ends w's wait with err, or with a deferral if err is nil. A pass given
-// in the meantime stands.
-func (g *gate) leave(w *waiter, err error) {
-	g.update(func(now time.Time) {
-		switch {
-		case w.answered():
-		case err != nil:
-			g.answer(w, nil, err)
-		default:
-			g.sendAway(now, w)
-		}
-	})
-}
-
-// dispatch lets go every call that is due, and sets the timer for the next.
 func (g *gate) dispatch(now time.Time) {
 	g.refresh(now)
-	for len(g.queue) > 0 {
-		w, route, due := g.next()
-		if due = latest(due, g.known.due(g.flight.count)); due.After(now) {
-			g.wakeAt(now, earliest(due, g.flight.nextVerdict()))
+	for g.queue.len > 0 {
+		if due := latest(latest(g.pacer.paid, g.pause.until), g.limits.due(g.inFlight)); due.After(now) {
+			if g.timer == nil {
+				g.timer = time.AfterFunc(time.Hour, func() { g.update(func(time.Time) {}) })
+			}
+			g.timer.Reset(due.Sub(now))
 			return
 		}
-		g.grant(now, w, route)
-	}
-	if g.timer != nil {
-		g.timer.Stop()
+		g.grant(now, g.queue.next())
 	}
 }
 
-// next picks the call to go next, and says when.
-func (g *gate) next() (*waiter, route, time.Time) {
-	head := g.queue[0]
-	switch {
-	case g.outage.on:
-		w := g.queue.scout()
-		return w, asProbe, latest(g.outage.probeAt, earliest(g.pause.until, g.pause.due(w.Tokens)))
-	case g.alone():
-		// One call at a time makes no storm: only a stated wait holds it.
-		return head, onPace, earliest(g.pause.until, g.pause.due(head.Tokens))
-	case g.ceiling.allows(&g.flight):
-		return head, underCeiling, time.Time{}
-	case !g.pause.on:
-		return head, onPace, g.pace.due(head.Ticket)
-	case g.probe != nil && !g.probe.judged:
-		return head, asProbe, never
+func (g *gate) grant(now time.Time, w *waiter) {
+	g.seq++
+	g.inFlight++
+	g.limits.charge(now, w.Tokens)
+	g.pacer.charge(now, 1, g.rate)
+	g.queue.charge(w)
+	g.release(w, &Pass{gate: g, ticket: w.Ticket, rate: g.rate, seq: g.seq, sent: now}, nil)
+}
+
+func (g *gate) release(w *waiter, p *Pass, err error) {
+	if w.released() {
+		return
 	}
-	w := g.queue.scout()
-	return w, asProbe, g.pause.due(w.Tokens)
-}
-
-func (g *gate) alone() bool {
-	return len(g.queue) == 1 && g.flight.count == 0 && len(g.absent.calls) == 0
-}
-
-func (g *gate) empty() bool { return len(g.queue) == 0 && g.flight.count == 0 }
-
-func (g *gate) grant(now time.Time, w *waiter, route route) {
-	p := &Pass{gate: g, ticket: w.Ticket, route: route, rate: g.rate(), sent: now, cost: g.pace.cost(w.Tokens)}
-	g.flight.add(p)
-	g.known.charge(now, w.Tokens)
-	switch route {
-	case onPace:
-		g.pace.send(now, w.Ticket)
-	case asProbe:
-		g.probe, g.pace.last = p, now
-		g.outage.probed(now)
-	case underCeiling:
-	}
-	g.pace.weigh(w.Tokens)
-	g.answer(w, p, nil)
-}
-
-func (g *gate) answer(w *waiter, p *Pass, err error) {
 	g.queue.remove(w)
 	g.set.waiting--
-	w.pass, w.err = p, err
-	if w.ready != nil {
+	if w.pass, w.err = p, err; w.ready != nil {
 		close(w.ready)
 	}
 }
 
-func (g *gate) wakeAt(now, at time.Time) {
-	if g.timer == nil {
-		g.timer = time.AfterFunc(at.Sub(now), func() { g.update(func(time.Time) {}) })
-		return
-	}
-	g.timer.Reset(at.Sub(now))
+func (g *gate) deferCall(now time.Time, w *waiter) {
+	g.release(w, nil, &Deferred{StatedWait: max(g.pause.until.Sub(now), 0), Outage: w.AvoidOutage && g.breaker.open, Spare: g.spare(now)})
 }
 
-// rate is the limit in force, in requests a second; 0 is none.
-func (g *gate) rate() float64 {
-	rate := g.known.rate(g.pace.meanTokens)
-	if g.ceiling.proven {
-		return rate
+func (g *gate) keeps() int { return max(int(60*tighter(g.rate, g.limits.rate(1))), 2) }
+
+func (g *gate) deferUnlessKept(now time.Time, w *waiter) {
+	if !w.released() && g.queue.ahead(w) >= g.keeps() {
+		g.deferCall(now, w)
 	}
-	return tighter(rate, g.pace.rate)
 }
 
-// concurrency is the limit in force on requests in flight; 0 is none.
-func (g *gate) concurrency() int { return tighter(g.known.MaxConcurrent, g.ceiling.limit()) }
-
-// shutFor is what remains of a stated wait that holds the calls back.
-func (g *gate) shutFor(now time.Time) time.Duration {
-	if g.ceiling.proven {
+func (g *gate) spare(now time.Time) int {
+	switch g.state(now).Mode {
+	case Outage:
 		return 0
+	case Open:
+		return g.set.room()
+	default:
+		return min(max(g.keeps()-g.queue.len, 0), g.set.room())
 	}
-	return g.pause.remaining(now)
 }
 
 func (g *gate) state(now time.Time) State {
 	s := State{
 		Provider: g.key.Provider, Model: g.key.Model, Mode: Open,
-		Rate: g.rate(), MaxConcurrent: g.concurrency(), Waiting: len(g.queue), InFlight: g.flight.count,
+		Rate: tighter(g.rate, g.limits.rate(1)), MaxConcurrent: g.limits.MaxConcurrent, Waiting: g.queue.len, InFlight: g.inFlight,
 	}
 	if s.Rate > 0 || s.MaxConcurrent > 0 {
 		s.Mode = Paced
 	}
-	if g.shutFor(now) > 0 {
+	if g.pause.until.After(now) {
 		s.Mode, s.ShutUntil = Shut, g.pause.until
 	}
-	if g.outage.on {
+	if g.breaker.open {
 		s.Mode = Outage
 	}
 	return s

@@ -14,9 +14,9 @@ type hints struct {
 	message          string  // in lower case
 }
 
-func readHints(now time.Time, o Outcome, tokens int) hints {
-	h := hints{size: float64(max(tokens, 1)), message: strings.ToLower(o.Message)}
-	h.requests, h.tokens = ratelimit.Tightest(o.Header, now)
+func readHints(now time.Time, f Feedback, tokens int) hints {
+	h := hints{size: float64(max(tokens, 1)), message: strings.ToLower(f.Message)}
+	h.requests, h.tokens = ratelimit.Tightest(f.Header, now)
 	return h
 }
 

@@ -44,15 +44,36 @@ func (s *Set) Enter(ctx context.Context, key Key, t Ticket) (*Pass, error) {
 	}
 	patience := time.NewTimer(t.Patience)
 	defer patience.Stop()
-	select {
-	case <-w.ready:
-	case <-patience.C:
-		g.leave(w, nil)
-	case <-ctx.Done():
-		g.leave(w, ctx.Err())
+	for {
+		select {
+		case <-w.ready:
+			return w.pass, w.err
+		case <-ctx.Done():
+			g.update(func(time.Time) { g.release(w, nil, ctx.Err()) })
+			return w.pass, w.err
+		case <-patience.C:
+			g.update(func(now time.Time) { g.deferUnlessKept(now, w) })
+			// A call that is kept now may yet be overtaken, so it asks again.
+			patience.Reset(max(t.Patience, time.Second))
+		}
 	}
-	return w.pass, w.err
 }
+
+// Spare is how many more calls the gate would keep now. It is the set's free
+// room if the gate is open or unknown, and 0 while its breaker is open.
+func (s *Set) Spare(key Key) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, ok := s.gates[key]
+	if !ok {
+		return s.room()
+	}
+	now := time.Now()
+	g.refresh(now)
+	return g.spare(now)
+}
+
+func (s *Set) room() int { return max(s.maxWaiting-s.waiting, 0) }
 
 // States describes every gate, ordered by provider and model.
 func (s *Set) States() []State {
@@ -82,23 +103,25 @@ func (s *Set) join(key Key, w *waiter) (g *gate, waits bool) {
 	if s.waiting > s.maxWaiting {
 		s.makeRoom(now, g)
 	}
-	if w.answered() {
+	if w.released() {
 		return g, false
 	}
 	w.ready = make(chan struct{})
 	return g, true
 }
 
-// makeRoom defers the youngest call of the longest queue, so that one gate's
-// crowd cannot keep out another gate's calls.
-func (s *Set) makeRoom(now time.Time, longest *gate) {
+// makeRoom defers the least urgent call that is last in its line. Among equals
+// it picks the longest line, so that one gate cannot crowd out another.
+func (s *Set) makeRoom(now time.Time, from *gate) {
+	last := from.queue.last()
 	for _, g := range s.gates {
-		if len(g.queue) > len(longest.queue) {
-			longest = g
+		w := g.queue.last()
+		if w != nil && (last == nil || cmp.Or(w.priority()-last.priority(), g.queue.len-from.queue.len) > 0) {
+			from, last = g, w
 		}
 	}
-	longest.sendAway(now, longest.queue[len(longest.queue)-1])
-	longest.dispatch(now)
+	from.deferCall(now, last)
+	from.dispatch(now)
 }
 
 func (s *Set) gate(key Key) *gate {
@@ -116,7 +139,7 @@ func (s *Set) gate(key Key) *gate {
 func (s *Set) dropOldest() {
 	var oldest *gate
 	for _, g := range s.gates {
-		if g.empty() && (oldest == nil || g.used.Before(oldest.used)) {
+		if g.idle() && (oldest == nil || g.used.Before(oldest.used)) {
 			oldest = g
 		}
 	}
@@ -132,7 +155,7 @@ func (s *Set) sweep(now time.Time) {
 	}
 	s.swept = now
 	for key, g := range s.gates {
-		if g.empty() && now.Sub(latest(g.used, g.pause.until)) > maxIdle {
+		if g.idle() && now.Sub(latest(g.used, g.pause.until)) > maxIdle {
 			delete(s.gates, key)
 		}
 	}

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"time"
 
 	activitypb "go.temporal.io/api/activity/v1"
 	"go.temporal.io/api/common/v1"
@@ -17,6 +18,8 @@ import (
 	"github.com/llmretry/llmretry/internal/wire"
 )
 
+const rpcTimeout = 10 * time.Second
+
 // Environment is what an activity needs from Temporal beyond the SDK's usual
 // calls. Each method takes the activity's context.
 type Environment interface {
@@ -27,6 +30,8 @@ type Environment interface {
 	Heartbeat(ctx context.Context, details ...any) error
 	// Complete reports the activity's result or failure at once.
 	Complete(ctx context.Context, result any, failure error) error
+	// Steer signals the activity's workflow.
+	Steer(ctx context.Context, steer wire.Steer) error
 	// DropHeartbeatTimeout lets the activity stay open without heartbeats.
 	DropHeartbeatTimeout(ctx context.Context) error
 	// Page asks a workflow for a page of a transcript.
@@ -46,9 +51,9 @@ type Server struct{}
 // RealTime implements [Environment].
 func (Server) RealTime() bool { return true }
 
-// Heartbeat goes around the SDK's throttle, which would delay the log, and news of a cancellation, by 8 seconds.
+// Heartbeat goes around the SDK's throttle, which would delay the log, and news of a cancellation, by most of the timeout.
 func (Server) Heartbeat(ctx context.Context, details ...any) error {
-	ctx, cancel := context.WithTimeout(ctx, wire.HeartbeatTimeout)
+	ctx, cancel := context.WithTimeout(ctx, rpcTimeout)
 	defer cancel()
 	info := activity.GetInfo(ctx)
 	return activity.GetClient(ctx).RecordActivityHeartbeatWithOptions(ctx, client.RecordActivityHeartbeatOptions{
@@ -60,6 +65,8 @@ func (Server) Heartbeat(ctx context.Context, details ...any) error {
 
 // Complete implements [Environment].
 func (Server) Complete(ctx context.Context, result any, failure error) error {
+	ctx, cancel := context.WithTimeout(ctx, rpcTimeout)
+	defer cancel()
 	info := activity.GetInfo(ctx)
 	return activity.GetClient(ctx).CompleteActivityWithOptions(ctx, client.CompleteActivityOptions{
 		TaskToken: info.TaskToken, Result: result, Err: failure,
@@ -68,9 +75,17 @@ func (Server) Complete(ctx context.Context, result any, failure error) error {
 	})
 }
 
+// Steer implements [Environment].
+func (Server) Steer(ctx context.Context, steer wire.Steer) error {
+	ctx, cancel := context.WithTimeout(ctx, rpcTimeout)
+	defer cancel()
+	run := activity.GetInfo(ctx).WorkflowExecution
+	return activity.GetClient(ctx).SignalWorkflow(ctx, run.ID, run.RunID, wire.SteerSignal, steer)
+}
+
 // DropHeartbeatTimeout implements [Environment].
 func (Server) DropHeartbeatTimeout(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, wire.HeartbeatTimeout)
+	ctx, cancel := context.WithTimeout(ctx, rpcTimeout)
 	defer cancel()
 	info := activity.GetInfo(ctx)
 	_, err := activity.GetClient(ctx).WorkflowService().UpdateActivityOptions(ctx, &workflowservice.UpdateActivityOptionsRequest{

@@ -32,6 +32,8 @@ type Host struct {
 	// spends no retry, which lets `llmretry run` serve only its own call on a shared task queue.
 	Defer func(workflowID string) (wait time.Duration, deferred bool)
 
+	Listeners Listeners
+
 	gates sync.Map // whose keys are each worker's *gate.Set
 }
 

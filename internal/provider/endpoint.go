@@ -170,6 +170,9 @@ func (e *Endpoint) clientConfig(key, model string) openai.ClientConfig {
 	return client
 }
 
+// Address returns the host and the port that requests go to.
+func (e *Endpoint) Address() string { return e.baseURL.Host }
+
 // ModelField returns what a request's body must name as its model.
 func (e *Endpoint) ModelField(api answer.API, model string) string {
 	if e.azure != nil && (e.azure.v1 || api == answer.Responses) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -40,6 +41,8 @@ type Response struct {
 	Failure *classify.Failure
 	Status  int
 	Header  http.Header
+	// Unconnected means that no connection could be made.
+	Unconnected bool
 	// KeyChanged means that the provider refused the key, and that its source now gives another.
 	KeyChanged bool
 	// Sent has the request's fields after the provider's rewrites. Its messages may be left out.
@@ -99,7 +102,7 @@ func (e *Endpoint) Cancel(ctx context.Context, pending *wire.Pending) Response {
 func (e *Endpoint) send(ctx context.Context, req Request, fields []byte, query url.Values, to route) Response {
 	as, failure := e.credential(ctx)
 	if failure != nil {
-		return Response{Failure: e.set.RedactFailure(failure)}
+		return Response{Answer: answer.Answer{Free: failure.Code == classify.Server}, Failure: e.set.RedactFailure(failure)}
 	}
 	resp := e.exchange(ctx, as, req, fields, query, to)
 	resp.Sent, resp.KeyChanged = fields, resp.refusesKey() && e.keyChanged(ctx, as.key)
@@ -127,7 +130,11 @@ func (e *Endpoint) exchange(ctx context.Context, as credential, req Request, fie
 
 	resp, err := e.roundTrip(ctx, to, as.key, query, req) //nolint:bodyclose // answer.Read closes it
 	if err != nil {
-		return Response{Failure: as.redactor.failure(e.set.Classifier.Error(cmp.Or(context.Cause(ctx), err)))}
+		network, _ := errors.AsType[*net.OpError](err)
+		return Response{
+			Failure:     as.redactor.failure(e.set.Classifier.Error(cmp.Or(context.Cause(ctx), err))),
+			Unconnected: network != nil && network.Op == "dial",
+		}
 	}
 	if resp.StatusCode < http.StatusMultipleChoices && req.OnAccepted != nil {
 		req.OnAccepted()

@@ -21,6 +21,14 @@ func SharedWait(r policy.Retry, stated time.Duration) time.Duration {
 	}
 }
 
+// LongestWait returns the longest stated wait that a call serves in full.
+func LongestWait(r policy.Retry) time.Duration {
+	if r.RetryAfter == policy.Cap {
+		return r.MaxDelay.Std()
+	}
+	return r.MaxRetryAfter.Std()
+}
+
 func waitsTooLong(r policy.Retry, stated time.Duration) bool {
 	return r.RetryAfter != policy.Cap && stated > r.MaxRetryAfter.Std()
 }

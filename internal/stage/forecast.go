@@ -16,10 +16,13 @@ type Forecast struct {
 	Stop    policy.Stop
 	// Failover lists the targets that are tried next.
 	Failover []policy.Target
+	// Outage is how long the call then waits for the targets to come back, if at all.
+	Outage policy.Duration
 	// Hold is how long the call is then held, if at all.
 	Hold policy.Duration
-	// Requests counts the attempts on every target.
-	Requests int
+	// Requests counts the attempts on every target before the outage wait, and
+	// OutageRequests those within it, which jitter can change by a few.
+	Requests, OutageRequests int
 }
 
 // PlannedRetry is a retry without jitter, and the bounds that jitter gives its wait.
@@ -29,8 +32,9 @@ type PlannedRetry struct {
 	Most  policy.Duration `json:"-"`
 }
 
-// Predict runs [Next] forward for a call to own, which may be left empty.
-func Predict(p policy.Policy, own policy.Target, f *classify.Failure) Forecast {
+// Predict runs [Next] forward for a call to own, which may be left empty. free is
+// whether the failure costs nothing.
+func Predict(p policy.Policy, own policy.Target, f *classify.Failure, free bool) Forecast {
 	p = Resolve(p, policy.Default().Retry)
 	steady := p
 	steady.Retry.Jitter, steady.Fallback.Jitter = 0, 0
@@ -39,20 +43,27 @@ func Predict(p policy.Policy, own policy.Target, f *classify.Failure) Forecast {
 
 	forecast := Forecast{Retried: Retries(p, s, f), Keyword: Keyword(p, s, f)}
 	for {
-		forecast.Requests++
+		if s.Stage != policy.OutageStage {
+			forecast.Requests++
+		}
 		s.Made++
+		s.Tally.Add(free)
 		step := Next(steady, s, f, 0)
-		if len(s.Earlier) == 0 {
+		if len(s.Earlier) == 0 && s.Stage != policy.OutageStage {
 			forecast.note(p, s, f, step)
 		}
-		switch step.Action {
+		switch s.TimeLeft -= step.Wait.Std(); step.Action {
 		case Retry:
-			if s.TimeLeft -= step.Wait.Std(); step.Stage != s.Stage {
+			if step.Stage != s.Stage {
 				s.Stage, s.Made = step.Stage, 0
 			}
 		case Failover:
 			forecast.Failover, backups = append(forecast.Failover, backups[0]), backups[1:]
-			s.Stage, s.Made, s.HasBackup, s.Earlier, s.Away = policy.RetryStage, 0, len(backups) > 0, append(s.Earlier, f), true
+			s.Stage, s.Made, s.Tally, s.HasBackup, s.Away = policy.RetryStage, 0, Tally{}, len(backups) > 0, true
+			s.Earlier = append(s.Earlier, Ending{Failure: f, WorthWaiting: step.WorthWaiting})
+		case WaitOut:
+			s.Stage, s.Round, s.Waited = step.Stage, step.Retry, s.Waited+step.Wait.Std()
+			forecast.Outage, forecast.OutageRequests = policy.Duration(s.Waited), s.Round*(1+len(forecast.Failover))
 		default:
 			forecast.Hold = step.Wait
 			return forecast

@@ -72,17 +72,13 @@ func Keyword(p policy.Policy, s State, f *classify.Failure) string {
 	return ""
 }
 
+// ofTheTarget are the permanent codes that another target need not share.
+var ofTheTarget = []classify.Code{classify.Quota, classify.Auth, classify.NotFound, classify.RequestTooLarge, classify.ContextWindowExceeded}
+
 // hasBetterThanRetry is true when another target or shorter messages can help,
 // and asking again cannot. Then no mode retries.
 func (s State) hasBetterThanRetry(code classify.Code) bool {
-	switch code {
-	case classify.Quota, classify.Auth, classify.NotFound, classify.RequestTooLarge:
-		return s.HasBackup
-	case classify.ContextWindowExceeded:
-		return s.HasBackup || s.InConversation
-	default:
-		return false
-	}
+	return s.HasBackup && slices.Contains(ofTheTarget, code) || s.InConversation && code == classify.ContextWindowExceeded
 }
 
 // failsOver is false when the caller's own target blames the request, unless a
@@ -99,7 +95,7 @@ func headline(failures []*classify.Failure) *classify.Failure {
 		switch {
 		case isFinal(f):
 			return 0
-		case State{HasBackup: true}.hasBetterThanRetry(f.Code):
+		case slices.Contains(ofTheTarget, f.Code):
 			return 1
 		case f.Code.Permanent():
 			return 2

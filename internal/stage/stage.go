@@ -1,10 +1,11 @@
 // Package stage decides what follows a failed attempt. It is a pure state
 // machine: the activity, the workflow, explain and the console all ask [Next].
 //
-//	retry stage → fallback stage → next target … → hold → failed
+//	retry stage → fallback stage → next target … → outage wait → hold → failed
 package stage
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -23,8 +24,8 @@ type State struct {
 
 	// HasBackup is true if another target is left to try.
 	HasBackup bool
-	// Earlier has the last failure of each target that was tried before this one.
-	Earlier []*classify.Failure
+	// Earlier says how each of the call's other targets ended, if it was tried.
+	Earlier []Ending
 	// Away is true if the target is not where the caller would have the call start: it
 	// is a backup, or is asked whether it is back. Its refusal says little about the request.
 	Away bool
@@ -33,6 +34,13 @@ type State struct {
 	// InConversation is true for a conversation's reply, and CanShrink if that
 	// conversation can shorten its messages.
 	InConversation, CanShrink bool
+
+	// Tally counts the call's failures on this target, and Ago is the time since the last.
+	Tally Tally
+	Ago   time.Duration
+	// Round counts the rounds of the outage wait so far, and Waited is how long that has lasted.
+	Round  int
+	Waited time.Duration
 
 	// TimeLeft is the time until the call's deadline, if it has one.
 	TimeLeft    time.Duration
@@ -46,6 +54,7 @@ type Action int
 const (
 	Retry    Action = iota // wait, and ask the same target again
 	Failover               // go to the next target
+	WaitOut                // wait, and ask each target that is worth waiting for once more
 	Hold                   // wait for a person
 	Fail
 )
@@ -60,13 +69,15 @@ type Step struct {
 	Stage policy.Stage `json:"stage"`
 	Retry int          `json:"retry"`
 	Of    int          `json:"of"`
-	// Wait comes before a retry, or is the length of a hold.
+	// Wait comes before a retry or a round of the outage wait, or is the length of a hold.
 	Wait policy.Duration `json:"wait"`
 	// Stated is true if the provider stated a wait.
 	Stated bool `json:"stated,omitempty"`
 	// Keyword is the one that led to a fallback retry.
 	Keyword string `json:"keyword,omitempty"`
 
+	// WorthWaiting is true if the target that is given up belongs in the outage wait.
+	WorthWaiting bool `json:"-"`
 	// Cause is the failure to hold on or to fail with: the latest, or one from Earlier.
 	Cause *classify.Failure `json:"-"`
 	// Expiry is why the call fails if its hold runs out.
@@ -80,7 +91,7 @@ func Next(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 	if step.Stop == "" {
 		return step
 	}
-	step = Step{Action: Fail, Stop: step.Stop, Cause: f}
+	step = Step{Action: Fail, Stop: step.Stop, Cause: f, WorthWaiting: worthWaiting(p, s, f, step.Stop)}
 	if step.Stop == policy.Canceled {
 		return step
 	}
@@ -89,13 +100,22 @@ func Next(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 		return step
 	}
 
-	failures := append(slices.Clip(s.Earlier), f)
+	endings := append(slices.Clip(s.Earlier), Ending{f, step.WorthWaiting, s.Ago})
+	var failures []*classify.Failure
+	for _, ending := range endings {
+		failures = append(failures, ending.Failure)
+	}
 	if i := slices.IndexFunc(failures, isOverflow); i >= 0 && s.CanShrink {
 		step.Cause = failures[i] // the conversation shrinks, and calls again
 		return step
 	}
 	if step.Stop != policy.Deadline {
 		step.Cause = headline(failures)
+	}
+	if s.failsOver(f) && slices.ContainsFunc(endings, func(e Ending) bool { return e.WorthWaiting }) {
+		if step = s.waitOut(step, p, endings, random); step.Action == WaitOut {
+			return step
+		}
 	}
 	if cause := holdCause(p.Hold, failures, s.Redirected); cause != nil && !s.outOfTime(0) {
 		step.Action, step.Cause, step.Wait, step.Expiry = Hold, cause, p.Hold.Timeout, policy.HoldExpired
@@ -109,6 +129,12 @@ func Next(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 // nextRetry returns a retry in either stage, or a step with only the reason for none.
 func nextRetry(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 	stop := s.Stopped
+	if s.Stage == policy.OutageStage {
+		if !Retries(p, s, f) {
+			return Step{Stop: policy.NotRetried}
+		}
+		return Step{Stop: cmp.Or(stop, policy.BudgetSpent)} // each round is one request
+	}
 	if stop == "" && s.Stage == policy.RetryStage {
 		step := Step{Stage: policy.RetryStage, Retry: s.Made, Of: p.Retry.MaxRetries, Wait: retryWait(p.Retry, s.Made, f, random)}
 		if step = s.allow(step, p, f, Retries(p, s, f)); step.Stop == "" {
@@ -158,6 +184,8 @@ func (s Step) Why() string {
 		why = "stated wait"
 	}
 	switch {
+	case s.Action == WaitOut:
+		return "outage wait, " + why
 	case s.Stop != "":
 		return string(s.Stop)
 	case s.Keyword != "":

@@ -70,7 +70,7 @@ func TestWaitsStayWithinTheirBounds(t *testing.T) {
 func TestJitterSpreadsAroundTheSchedule(t *testing.T) {
 	forAll(t, func(_ *rand.Rand, p policy.Policy, f *classify.Failure) {
 		f.Wait = 0
-		for _, planned := range stage.Predict(p, policy.Target{}, f).Retries {
+		for _, planned := range stage.Predict(p, policy.Target{}, f, false).Retries {
 			jitter := map[policy.Stage]float64{policy.RetryStage: p.Retry.Jitter, policy.FallbackStage: p.Fallback.Jitter}[planned.Stage]
 			for _, bound := range []policy.Duration{planned.Least, planned.Most} {
 				assert.InDelta(t, float64(planned.Wait), float64(bound), float64(planned.Wait)*jitter+float64(2*time.Millisecond))
@@ -97,10 +97,10 @@ func TestEachStageSpendsItsWholeBudgetOrNone(t *testing.T) {
 		if (own || stock) && f.Code != classify.Aborted {
 			want += p.Fallback.MaxRetries
 		}
-		assert.Len(t, stage.Predict(p, policy.Target{}, f).Retries, want)
+		assert.Len(t, stage.Predict(p, policy.Target{}, f, false).Retries, want)
 
 		f.Final = true
-		assert.Empty(t, stage.Predict(p, policy.Target{}, f).Retries)
+		assert.Empty(t, stage.Predict(p, policy.Target{}, f, false).Retries)
 	})
 }
 
@@ -138,10 +138,10 @@ func TestWhatFollowsATarget(t *testing.T) {
 	}{
 		"a backup comes before a hold":   {stage.State{HasBackup: true}, quota, stage.Failover, quota},
 		"a bad request is sent nowhere":  {stage.State{HasBackup: true}, invalid, stage.Fail, invalid},
-		"any target's failure may hold":  {stage.State{Earlier: []*classify.Failure{quota}}, invalid, stage.Hold, quota},
-		"unless the last one is final":   {stage.State{Earlier: []*classify.Failure{quota}}, final, stage.Fail, final},
+		"any target's failure may hold":  {stage.State{Earlier: []stage.Ending{{Failure: quota}}}, invalid, stage.Hold, quota},
+		"unless the last one is final":   {stage.State{Earlier: []stage.Ending{{Failure: quota}}}, final, stage.Fail, final},
 		"an operator's typo holds again": {stage.State{Redirected: true}, final, stage.Hold, final},
-		"shrinking comes before a hold":  {stage.State{CanShrink: true, Earlier: []*classify.Failure{overflow}}, quota, stage.Fail, overflow},
+		"shrinking comes before a hold":  {stage.State{CanShrink: true, Earlier: []stage.Ending{{Failure: overflow}}}, quota, stage.Fail, overflow},
 		"no time is left":                {stage.State{HasBackup: true, HasDeadline: true}, quota, stage.Fail, quota},
 		"it was canceled":                {stage.State{Redirected: true, Stopped: policy.Canceled}, quota, stage.Fail, quota},
 	} {
@@ -155,13 +155,13 @@ func TestWhatFollowsATarget(t *testing.T) {
 func TestModeAnyWithABackupForecastsNoRetryAndNoKeyword(t *testing.T) {
 	p, err := policy.Default().Patch([]byte(`{"retry":{"mode":"any"},"failover":[{"model":"b"}]}`))
 	require.NoError(t, err)
-	forecast := stage.Predict(p, policy.Target{}, &classify.Failure{Code: classify.Auth, Message: "bad key, try again"})
+	forecast := stage.Predict(p, policy.Target{}, &classify.Failure{Code: classify.Auth, Message: "bad key, try again"}, false)
 	assert.Equal(t, stage.Forecast{Stop: policy.NotRetried, Failover: p.Failover, Requests: 1 + 6 + 3}, forecast)
 }
 
 func ExamplePredict() {
 	failure := &classify.Failure{Code: classify.Server, Message: "The engine is overloaded"}
-	for _, r := range stage.Predict(policy.Default(), policy.Target{}, failure).Retries {
+	for _, r := range stage.Predict(policy.Default(), policy.Target{}, failure, false).Retries {
 		fmt.Printf("%s %d of %d after %s (%s)\n", r.Stage, r.Retry, r.Of, r.Wait, r.Why())
 	}
 	// Output:

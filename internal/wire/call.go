@@ -12,14 +12,22 @@ import (
 )
 
 const (
-	// HeartbeatTimeout is how long a dead worker goes unnoticed.
-	HeartbeatTimeout = 10 * time.Second
-	// MaxActivityWait is how long an activity may wait, at the gate and between
-	// requests, before its last request starts. Longer waits are the workflow's.
-	MaxActivityWait = 30 * time.Second
+	// Patience is how long a call waits in a worker before that hands it back to its
+	// workflow, unless its turn at the gate is near. Then it may stay for MaxQueued.
+	Patience, MaxQueued = 30 * time.Second, time.Hour
+	// AttemptGrace is how long past timeouts.request an attempt has to report.
+	AttemptGrace = 30 * time.Second
 	// SubmitGrace is how long a request for a background response outlives its
 	// call. Only with its id can the response be cancelled.
 	SubmitGrace = 5 * time.Second
+)
+
+// The ways in which a call comes to a target, other than by starting there.
+const (
+	ViaFailover = "failover"
+	ViaHold     = "hold"
+	// ViaRecheck is a conversation's one request to see whether its own target is back.
+	ViaRecheck = "recheck"
 )
 
 // Call is the input of [CallActivity] and of wrapped activities: one stage on
@@ -59,7 +67,7 @@ type Call struct {
 	LastBackup policy.Target `json:"last_backup,omitzero"`
 	// InConversation is true for a conversation's reply.
 	InConversation bool `json:"conversation,omitempty"`
-	// Via is "failover", "hold" or "recheck" when one of them led to this target.
+	// Via is what led to this target, if anything.
 	Via string `json:"via,omitempty"`
 
 	// Since is when the call began, which is its place in the gate's queue.
@@ -68,12 +76,26 @@ type Call struct {
 	TimeLeft policy.Duration `json:"time_left,omitempty"`
 	// Probe lets the first request pass a closed gate.
 	Probe bool `json:"probe,omitempty"`
+	// Patient is set for a call that others are parked behind. It stays in the worker
+	// through a stated wait, since handing it back would cost their shared history.
+	Patient bool `json:"patient,omitempty"`
+	// Brief keeps the log short, since a run's heartbeats share Temporal's 8 MiB of state.
+	Brief bool `json:"brief,omitempty"`
+
+	// NoOutageWait is true if the call would fail rather than wait for its target to come back.
+	NoOutageWait bool `json:"no_outage_wait,omitempty"`
+	// Woken is true if the target has answered another call since this one began to wait.
+	Woken bool `json:"woken,omitempty"`
+	// FailingSince is the time of the call's first failure on this target, in an earlier activity.
+	FailingSince time.Time `json:"failing_since,omitzero"`
+	// WasRefused is true if one of those failures was free.
+	WasRefused bool `json:"was_refused,omitempty"`
 }
 
 // RetryNumber returns which retry of its stage the next attempt is, after made
 // attempts. The retry stage's first attempt is no retry, and gets 0.
 func RetryNumber(stage policy.Stage, made int) int {
-	if stage == policy.FallbackStage {
+	if stage != policy.RetryStage {
 		return made + 1
 	}
 	return made
@@ -87,10 +109,10 @@ func (c *Call) Progress() Progress {
 	}
 }
 
-// AttemptsLeft is the activity's MaximumAttempts. The fallback stage waits on
-// timers, so each of its attempts is an activity of its own.
+// AttemptsLeft is the activity's MaximumAttempts. The later stages wait on
+// timers, so each of their attempts is an activity of its own.
 func (c *Call) AttemptsLeft() int32 {
-	if c.Stage == policy.FallbackStage {
+	if c.Stage != policy.RetryStage {
 		return 1
 	}
 	return int32(max(1, c.Of+1-c.Made))
@@ -101,6 +123,8 @@ type Result struct {
 	Body     json.RawMessage `json:"body,omitempty"`
 	Pending  *Pending        `json:"pending,omitempty"`
 	Deferred *Deferral       `json:"deferred,omitempty"`
+	// Full is true if the gate has no room for more calls than it has.
+	Full bool `json:"full,omitempty"`
 	// Attempts are this activity's only.
 	Attempts []policy.Attempt `json:"attempts,omitempty"`
 }
@@ -125,6 +149,11 @@ type Deferral struct {
 	// StatedWait is what remains of a wait that the provider stated.
 	StatedWait policy.Duration `json:"shut,omitempty"`
 	Outage     bool            `json:"outage,omitempty"`
+	// ByGate is true if the gate deferred the call. It had room for Spare more.
+	ByGate bool `json:"by_gate,omitempty"`
+	Spare  int  `json:"spare,omitempty"`
+	// Cause is the failure, of another call, that keeps this one waiting.
+	Cause *policy.Attempt `json:"cause,omitempty"`
 	// Unreadable is why the activity could not get the request from its workflow.
 	Unreadable string `json:"unreadable,omitempty"`
 }

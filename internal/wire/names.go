@@ -39,6 +39,10 @@ const (
 // the call ends: a pending activity of the same call is newer.
 const MemoPrefix = "llmretry.call."
 
+// ParkedMemo is set while a run may have parked calls, which only [CallsQuery] lists.
+// Its value is the [Progress] of the first.
+const ParkedMemo = MemoPrefix + "parked"
+
 // MaxMemos bounds a run's memo entries. A run with this many may have more
 // calls waiting, which only [CallsQuery] lists.
 const MaxMemos = 100

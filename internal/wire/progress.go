@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"strings"
 	"time"
 
@@ -45,7 +46,7 @@ type Progress struct {
 	FirstID int `json:"first_id,omitempty"`
 	// Polling, in a heartbeat, marks an activity that loses nothing with its worker.
 	Polling bool `json:"polling,omitempty"`
-	// Hold is, for a held call, the failure that it is held on.
+	// Hold is the failure that a held call is held on, or that keeps a queued one waiting.
 	Hold *policy.Attempt `json:"hold,omitempty"`
 	// RunID, in a memo, exposes an entry that was written by an earlier run.
 	RunID string `json:"run_id,omitempty"`
@@ -69,6 +70,11 @@ const (
 	Resume Action = "resume"
 	// Cancel fails the call with ABORTED, and leaves its workflow running.
 	Cancel Action = "cancel"
+
+	// Wake, from a worker, says that the target has answered or has room.
+	Wake Action = "wake"
+	// Deliver, from a worker, brings an answer whose activity has timed out.
+	Deliver Action = "deliver"
 )
 
 // Steer is the argument of [SteerSignal].
@@ -76,11 +82,13 @@ type Steer struct {
 	Action Action `json:"action"`
 	// Call is the call's number; 0 is every open call of the run.
 	Call int `json:"call,omitempty"`
-	// Target, with Resume, is tried first.
+	// Target, with Resume, is tried first. With Wake, it is the one meant.
 	Target policy.Target `json:"target,omitzero"`
-	// Attempts, with Cancel, is the log in the pending activity's heartbeat,
-	// which Temporal would otherwise discard with the activity.
+	// Attempts, with Cancel or Deliver, is the activity's log, which Temporal
+	// would otherwise discard with the activity.
 	Attempts []policy.Attempt `json:"attempts,omitempty"`
+	// Answer, with Deliver, is what the last of those attempts got.
+	Answer json.RawMessage `json:"answer,omitempty"`
 }
 
 // Clip cuts text to about size bytes, between characters.

@@ -106,6 +106,9 @@ func (c *Call) route(ctx context.Context) error {
 			return err
 		}
 	}
+	if !c.server.Outside() {
+		c.timeOutOrphans(ctx, described)
+	}
 	switch {
 	case existing != nil && existing.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
 		return c.wait(ctx)

@@ -1,0 +1,118 @@
+package activities
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/llmretry/llmretry/internal/host"
+	"github.com/llmretry/llmretry/internal/wire"
+)
+
+// The SDK tries for ten seconds to report a result, and then drops it without a word.
+// An answer has been paid for, so the worker keeps it until the server is known to have it.
+
+const (
+	// largeAnswer is a size that a payload codec might grow past Temporal's limit.
+	largeAnswer = 768 << 10
+	// maxKeeping bounds how long an answer waits for Temporal to come back.
+	maxKeeping = 24 * time.Hour
+)
+
+// report returns an execution's result to the SDK, or reports it without the SDK in two
+// cases. A stopping worker waits for the SDK's report only briefly, while Drain waits for
+// this one. And the SDK would turn a result that is too large into a retry, which pays again.
+func (e *execution) report(ctx context.Context, result wire.Result, failure error) (wire.Result, error) {
+	if !e.isStopping() && len(result.Body) <= largeAnswer {
+		return result, failure
+	}
+	switch err := e.env.Complete(ctx, result, failure); {
+	case err == nil:
+		return wire.Result{}, activity.ErrResultPending
+	case result.Body != nil && wire.IsTooLarge(err):
+		e.update(func(p *wire.Progress) { p.Attempts = p.Attempts[:len(p.Attempts)-1] })
+		made := failedWith(wire.Unstorable())
+		return wire.Result{}, e.toError(made, e.logFailure(ctx, e.nextRecord(made), made.Failure))
+	default:
+		return result, failure
+	}
+}
+
+// keep holds a result that the SDK has been given until it has arrived, or work ends. If the
+// workflow is on this worker, it says so. Otherwise one more heartbeat finds out.
+func (e *execution) keep(ctx, work context.Context, result wire.Result, beats heartbeats) {
+	wait, stopping, giveUp := beats.interval(), e.stopping, time.After(maxKeeping)
+	if e.hasTimedOut() {
+		wait = 0
+	}
+	for warned := false; ; {
+		select {
+		case news := <-beats.news:
+			if news == host.Received && !e.hasTimedOut() {
+				return
+			}
+		case <-stopping:
+			stopping, giveUp = nil, time.After(e.info.HeartbeatTimeout)
+		case <-time.After(wait):
+		case <-giveUp:
+			return
+		case <-work.Done():
+			return
+		}
+		err := e.deliver(ctx, result)
+		if err == nil {
+			return
+		}
+		if wait = time.Second; !warned {
+			warned = true
+			activity.GetLogger(ctx).Warn("Temporal cannot store an answer; the worker keeps it and goes on trying", "error", err)
+		}
+	}
+}
+
+// deliver returns an error if the result may still be needed.
+func (e *execution) deliver(ctx context.Context, result wire.Result) error {
+	err := e.heartbeat(ctx)
+	if err == nil || isPaused(err) {
+		err = e.env.Complete(ctx, result, nil)
+	}
+	if isGone(err) && e.hasTimedOut() && result.Body != nil {
+		err = e.env.Steer(ctx, wire.Steer{Action: wire.Deliver, Call: e.call.Number, Attempts: result.Attempts, Answer: result.Body})
+	}
+	if isUnanswered(err) && !wire.IsTooLarge(err) {
+		return err
+	}
+	return nil
+}
+
+// hasTimedOut is true once the server has not heard from the execution for its heartbeat timeout.
+func (e *execution) hasTimedOut() bool {
+	return !e.heardSince(time.Now().Add(-e.info.HeartbeatTimeout * 9 / 10))
+}
+
+func (e *execution) heardSince(t time.Time) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.lastHeard.After(t)
+}
+
+// awaitPredecessor returns the answer of an earlier execution of the same call, which has timed
+// out on the server but not on this worker. If that is still in flight, it waits for it.
+func (e *execution) awaitPredecessor(ctx context.Context) (wire.Result, bool) {
+	if e.info.Attempt == 1 && e.call.FirstID <= 1 || e.call.Pending != nil {
+		return wire.Result{}, false
+	}
+	for _, earlier := range e.running() {
+		if earlier.began.Before(e.began) && earlier.info.WorkflowExecution == e.info.WorkflowExecution && earlier.call.Number == e.call.Number {
+			select {
+			case <-earlier.ran:
+				if earlier.result.Body != nil {
+					return earlier.result, true
+				}
+			case <-ctx.Done():
+			}
+		}
+	}
+	return wire.Result{}, false
+}
