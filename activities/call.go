@@ -219,7 +219,7 @@ func (e *execution) toError(made attempt, step stage.Step) error {
 		if (f.Code == classify.OutputLimit || f.Code == classify.ContentFilter) && len(made.Body) <= answer.MaxSize {
 			details.Response = made.Body
 		}
-	} else if e.call.Brief {
+	} else if e.call.Crowded {
 		message = wire.Clip(message, briefMessage)
 	}
 	return temporal.NewApplicationErrorWithOptions(message, string(f.Code), temporal.ApplicationErrorOptions{

@@ -20,6 +20,9 @@ import (
 const (
 	// A deferred call stays away for half its age, within these bounds, unless it is woken.
 	minDeferral, maxDeferral = 5 * time.Second, 5 * time.Minute
+	// Replay visits every blocked coroutine in every workflow task. So where a limit spaces out
+	// the answers to a crowded run, they are reported together, on the clock's whole seconds.
+	reportInterval = time.Second
 	// recheckPatience is short, since a recheck has a backup that is known to work.
 	recheckPatience = time.Second
 )
@@ -29,14 +32,19 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	if e.config.Pacing.Disabled || !e.env.RealTime() {
 		return send(nil)
 	}
+	entered := time.Now()
 	pass, deferral := e.enterGate(ctx, body)
 	if deferral != nil {
 		return attempt{deferral: deferral}
 	}
+	queued := time.Since(entered)
 	made := send(pass.Answered)
 	pass.Done(e.gateFeedback(ctx, made))
 	made.gateIsFull = e.gates.Spare(gate.Key(e.call.Target)) == 0
 	e.metrics(ctx).Gauge("llmretry_gate_rate").Update(pass.Rate())
+	if e.call.Crowded && queued > reportInterval && made.Failure == nil {
+		sleep(ctx, time.Until(time.Now().Truncate(reportInterval).Add(reportInterval)))
+	}
 	return made
 }
 

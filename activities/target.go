@@ -21,7 +21,7 @@ const (
 	recentResults = 32
 	// quickDrop is too soon for a model to have done any work.
 	quickDrop = time.Second
-	// briefMessage is the length of a message in a brief log.
+	// briefMessage is the length of a message in the log of a crowded run.
 	briefMessage = 100
 )
 
@@ -174,7 +174,7 @@ func (e *execution) record(record policy.Attempt) {
 		e.targets.responded.LoadOrStore(e.address(), nil)
 	}
 	e.target.note(record, e.failingSince().IsZero())
-	if e.call.Brief {
+	if e.call.Crowded {
 		record.Message = wire.Clip(record.Message, briefMessage)
 	}
 	e.update(func(p *wire.Progress) { p.Attempts = append(p.Attempts, record) })

@@ -11,8 +11,11 @@ import (
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
+	"google.golang.org/grpc"
 
 	"github.com/llmretry/llmretry/internal/embedded"
+	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/workflows"
 )
 
@@ -47,8 +50,41 @@ func withServer(ctx context.Context, options embedded.Options, use func(context.
 	return use(ctx, &testEnv{addr: server.Addr(), client: c})
 }
 
-func dial(addr string) (client.Client, error) {
-	return client.Dial(client.Options{HostPort: addr, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
+func dial(addr string, interceptors ...grpc.UnaryClientInterceptor) (client.Client, error) {
+	return client.Dial(client.Options{
+		HostPort: addr, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(interceptors...)}},
+	})
+}
+
+// counting counts the requests to Temporal whose method has this name.
+func counting(name string, count *atomic.Int64) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if strings.HasSuffix(method, "/"+name) {
+			count.Add(1)
+		}
+		return invoke(ctx, method, in, out, conn, opts...)
+	}
+}
+
+// startWorkers starts workers in this process, which share nothing but the client. stop closes the provider too.
+func (env *testEnv) startWorkers(c approach, n int, queue string, provider *llmtest.Provider) (stop func(), err error) {
+	var workers []worker.Worker
+	stop = func() {
+		provider.Close()
+		for _, w := range workers {
+			w.Stop()
+		}
+	}
+	for range n {
+		w, err := c.startWorker(env.client, queue, provider.URL)
+		if err != nil {
+			stop()
+			return nil, err
+		}
+		workers = append(workers, w)
+	}
+	return stop, nil
 }
 
 // unique returns a name, for a task queue or a workflow, that is new to the server.

@@ -107,18 +107,18 @@ func (l load) runner(result *trial) func(context.Context, *testEnv) error {
 			defer kill()
 		}
 		start := time.Now()
-		err := result.runCalls(ctx, env, queue, l.prompts())
+		err := result.runCalls(ctx, env, queue, l.prompts(), *limitCap)
 		result.refused = limit.refusedSince(start)
 		return err
 	}
 }
 
 // runCalls starts every call as fast as the server accepts them, and waits for the results
-// until the time set by -cap.
-func (t *trial) runCalls(ctx context.Context, env *testEnv, queue string, prompts []int) error {
+// for up to limit.
+func (t *trial) runCalls(ctx context.Context, env *testEnv, queue string, prompts []int, limit time.Duration) error {
 	capped, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer time.AfterFunc(*limitCap, cancel).Stop()
+	defer time.AfterFunc(limit, cancel).Stop()
 	var (
 		start    = time.Now()
 		starters errgroup.Group

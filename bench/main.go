@@ -25,6 +25,9 @@ type suite struct {
 
 var suites = []suite{
 	{"limits", "Many calls against a limit", benchLimits},
+	{"incidents", "Outages and limits, with slow answers", benchIncidents},
+	{"fanout", "Many calls in one workflow", withShortPolls(benchFanOut)},
+	{"away", "Temporal is away while answers arrive", withShortPolls(benchAway)},
 	{"wait", "A stated wait of 150 ms", benchWait},
 	{"throughput", "A healthy provider", benchThroughput},
 	{"history", "History stored for one call", benchHistory},

@@ -132,7 +132,7 @@ func (c *call) input(ctx workflow.Context) *wire.Call {
 		Request: c.request.Ref(c.transcriptName(), c.newBytes), Pending: c.pending, FirstID: attempts.NextID(c.log),
 		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.targetPolicy().Retry, Timeouts: c.targetPolicy().Timeouts,
 		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,
-		Since: c.since, Probe: c.probe, Patient: c.wasParked, Brief: len(c.run.open) >= briefFrom,
+		Since: c.since, Probe: c.probe, Patient: c.wasParked, Crowded: len(c.run.open) >= crowd,
 		NoOutageWait: stage.OutageTimeout(c.policy) == 0 && !c.format1, Woken: c.outage.woken,
 		FailingSince: c.failures.since, WasRefused: c.failures.Free > 0,
 		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended,

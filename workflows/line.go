@@ -17,8 +17,8 @@ const (
 	// A call weighs 1 more for each requestUnit, so that requests in flight fit in a worker's
 	// cache, or for each attemptsUnit that its heartbeat may come to hold.
 	requestUnit, attemptsUnit, maxWeight = 48 << 10, 12, capacity / 8
-	// briefFrom is the number of open calls from which their logs are kept short.
-	briefFrom = 50
+	// crowd is the number of open calls from which a run is crowded.
+	crowd = 50
 )
 
 // line is the calls of one run that go to one target. Like a TCP sender, it has only a window

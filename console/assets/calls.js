@@ -157,7 +157,7 @@ function drawCall({ call, log }) {
 
 function position({ state, stage, retry, of }) {
   if (state === "held") return t("position.held");
-  return retry || stage === "fallback" ? t("position." + stage, { retry, of }) : t("position.first");
+  return retry || stage !== "retry" ? t("position." + stage, { retry, of }) : t("position.first");
 }
 
 function drawNext({ state, until }) {

@@ -30,8 +30,9 @@ export const sections = {
     "fallback.jitter": number,
   },
   failover: { failover: targets },
+  outage: { "outage.timeout": text },
   hold: { "hold.codes": codes, "hold.timeout": text },
-  timeouts: { "timeouts.request": text, "timeouts.idle": text, "timeouts.call": text },
+  timeouts: { "timeouts.request": text, "timeouts.idle": text, "timeouts.call": text, "timeouts.heartbeat": text },
 };
 
 function toggle({ key, value, set }) {
@@ -41,7 +42,7 @@ function toggle({ key, value, set }) {
 // An empty box means the default, which it then shows.
 function text({ key, value, standard, set }) {
   const oninput = (e) => set(e.target.value.trim() || standard);
-  return h("input", { id: key, value, placeholder: standard, autocomplete: "off", spellcheck: false, oninput });
+  return h("input", { id: key, value: value ?? "", placeholder: standard ?? t("default." + key), autocomplete: "off", spellcheck: false, oninput });
 }
 
 // What is not a number goes as it was typed, to come back as the field's error.

@@ -62,12 +62,13 @@ function drawResult() {
   ];
 }
 
-function forecast({ code, steps, stop, failover, hold }) {
+function forecast({ code, steps, stop, failover, outage, hold }) {
   const [retries, fallbacks] = ["retry", "fallback"].map((stage) => steps.filter((step) => step.stage === stage));
   return [
     retries.length ? t("forecast.retry", { n: retries.length }) : t("forecast.noRetry"),
     fallbacks.length && t("forecast.fallback", { n: fallbacks.length, keyword: fallbacks[0].keyword }),
     failover && t("forecast.failover", { targets: failover.map(targetName).join(" → "), stop: phrase(stop) }),
-    hold ? t("forecast.hold", { hold }) : t(failover ? "forecast.failAfter" : "forecast.fail", { code, stop: phrase(stop) }),
+    outage && t("forecast.outage", { outage }),
+    hold ? t("forecast.hold", { hold }) : t(failover || outage ? "forecast.failAfter" : "forecast.fail", { code, stop: phrase(stop) }),
   ];
 }

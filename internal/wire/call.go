@@ -79,8 +79,9 @@ type Call struct {
 	// Patient is set for a call that others are parked behind. It stays in the worker
 	// through a stated wait, since handing it back would cost their shared history.
 	Patient bool `json:"patient,omitempty"`
-	// Brief keeps the log short, since a run's heartbeats share Temporal's 8 MiB of state.
-	Brief bool `json:"brief,omitempty"`
+	// Crowded is true if the run has many open calls. They keep their logs short, since
+	// their heartbeats share Temporal's 8 MiB of state.
+	Crowded bool `json:"crowded,omitempty"`
 
 	// NoOutageWait is true if the call would fail rather than wait for its target to come back.
 	NoOutageWait bool `json:"no_outage_wait,omitempty"`
