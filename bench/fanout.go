@@ -35,7 +35,7 @@ func (f fanOut) requests() []json.RawMessage {
 }
 
 func ourEach(ctx workflow.Context, f fanOut) error {
-	_, errs := workflows.Each(ctx, workflows.Chat, f.requests())
+	_, errs := workflows.ChatEach(ctx, f.requests())
 	return errors.Join(errs...)
 }
 
@@ -95,7 +95,7 @@ type fanOutCase struct {
 }
 
 func benchFanOut(ctx context.Context, env *testEnv) error {
-	each, coroutines := styleOf("Each", ours, ourEach), styleOf("coroutines", ours, ourCoroutines)
+	each, coroutines := styleOf("ChatEach", ours, ourEach), styleOf("coroutines", ours, ourCoroutines)
 	plain := styleOf("plain activities, status rule", statusRule, plainFanOut)
 	cases, err := choose([]fanOutCase{
 		{"free", fanOut{1000, 100}, []fanOutStyle{each, coroutines, plain}, 0, 0, 5 * time.Minute},

@@ -21,7 +21,7 @@ import (
 )
 
 func Batch(ctx workflow.Context, calls int) error {
-	_, errs := workflows.Each(ctx, workflows.Chat, slices.Repeat([]json.RawMessage{hello}, calls))
+	_, errs := workflows.ChatEach(ctx, slices.Repeat([]json.RawMessage{hello}, calls))
 	return errors.Join(errs...)
 }
 

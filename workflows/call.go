@@ -35,6 +35,8 @@ type callSpec struct {
 	conversation string
 	// newBytes is how much of the request's end no activity's input has had.
 	newBytes int
+	// inBatch is true if the call can be suspended. See [batch].
+	inBatch bool
 }
 
 // call is one call on its way through the stages.
@@ -67,8 +69,15 @@ type call struct {
 	// memoSlot is 0 while the call has no memo entry.
 	memoSlot int
 	// probe lets the next request pass a closed gate.
-	probe  bool
-	cancel workflow.CancelFunc
+	probe bool
+	// ctx is that of the caller, which an operator can cancel too.
+	callersCtx, ctx workflow.Context
+	cancel          workflow.CancelFunc
+	// scheduled is the activity that is under way, if any, and input is its input.
+	scheduled *scheduled
+	input     *wire.Call
+	// resumable tells when a suspended call can go on.
+	resumable func() bool
 	// waking is set while the call waits on a timer.
 	waking workflow.Settable
 	parked bool
@@ -86,43 +95,59 @@ type targetState struct {
 	made, mended int
 	keyword      string
 	failures     failures
-	// line is set while the call has a place in that line's window.
-	line      *line
-	wasParked bool
+	// line is set while the call has a place in that line's window, and joined while it waits for one.
+	line, joined *line
+	wasParked    bool
 	deferrals
 	// phantomBackup is set by [call.dropOwnTarget].
 	phantomBackup bool
 }
 
-func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
-	p, err := r.policyFor(parent, spec.options)
+func makeCall(ctx workflow.Context, spec callSpec) (reply, error) {
+	c, err := newCall(ctx, spec)
 	if err != nil {
 		return reply{}, err
 	}
+	body, failure := c.goThroughStages(c.ctx)
+	return c.end(ctx, body, failure)
+}
+
+func newCall(ctx workflow.Context, spec callSpec) (*call, error) {
+	r, err := runOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := r.policyFor(ctx, spec.options)
+	if err != nil {
+		return nil, err
+	}
 	r.lastCall++
 	c := &call{
-		callSpec: spec, run: r, number: r.lastCall, policy: p, format1: r.hasFormat1Policy(),
+		callSpec: spec, run: r, number: r.lastCall, policy: p, format1: r.hasFormat1Policy(), callersCtx: ctx,
 		// The gate tells calls apart by this time, and a workflow task has only one.
-		since:    workflow.Now(parent).UTC().Add(time.Duration(r.lastCall)),
+		since:    workflow.Now(ctx).UTC().Add(time.Duration(r.lastCall)),
 		progress: wire.Progress{Call: r.lastCall, API: spec.api, Wrapped: spec.activity != ""},
 	}
-	c.route, c.parkedCalls = cmp.Or(c.route, new(route)), cmp.Or(c.parkedCalls, new(counter))
+	c.route = cmp.Or(c.route, new(route))
 	c.own = cmp.Or(c.route.MovedTo, c.callersTarget())
-	var ctx workflow.Context
-	ctx, c.cancel = workflow.WithCancel(parent)
+	c.ctx, c.cancel = workflow.WithCancel(ctx)
 	r.open[c.number] = c
-	body, failure := c.goThroughStages(ctx)
-	c.close(parent)
+	c.start(c.ctx)
+	return c, nil
+}
 
+// end closes the call, and returns what its caller gets.
+func (c *call) end(ctx workflow.Context, body json.RawMessage, failure *Error) (reply, error) {
+	c.close(ctx)
 	if c.delivered != nil && failure != nil {
 		body, failure = c.delivered, nil
 	}
 	if failure == nil {
-		r.wakeCalls(parent, c.progress.Target, false)
+		c.run.wakeCalls(ctx, c.progress.Target, false)
 		return c.reply(body), nil
 	}
 	failure.Attempts, failure.Targets = c.log, c.targetFailures()
-	if parent.Err() != nil && failure.Stop == policy.Canceled {
+	if c.callersCtx.Err() != nil && failure.Stop == policy.Canceled {
 		failure.cause = temporal.NewCanceledError(failure.report()) // closes the workflow as cancelled, not failed
 	}
 	return reply{}, failure.forTemporal()
@@ -131,10 +156,12 @@ func (r *run) call(parent workflow.Context, spec callSpec) (reply, error) {
 // goThroughStages runs activities until one answers, and after each failure does
 // what [stage.Next] says.
 func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
-	c.start(ctx)
 	for {
 		body, failure := c.runStage(ctx)
-		if failure == nil {
+		if failure == errSuspended {
+			return nil, failure
+		}
+		if c.leaveLine(); failure == nil {
 			c.wakeFormat1Calls()
 			return body, nil
 		}

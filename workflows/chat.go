@@ -10,7 +10,6 @@ package workflows
 
 import (
 	"encoding/json"
-	"fmt"
 
 	"github.com/sashabaranov/go-openai"
 	"go.temporal.io/sdk/workflow"
@@ -62,34 +61,42 @@ func Embeddings[R EmbeddingsRequest](ctx workflow.Context, request R, opts ...Op
 // Do runs an activity that was added with activities.Register. It has every
 // stage but failover, and the result's Response is what the function returned.
 func Do[Out, In any](ctx workflow.Context, activity string, in In, opts ...Option) (*Result[Out], error) {
-	got, err := callAlone(ctx, callSpec{activity: activity, options: newOptions(opts)}, func() (json.RawMessage, string, error) {
-		argument, err := transcript.Line(in)
-		return argument, activity, err
-	})
+	spec, err := wrappedSpec(ctx, activity, in, newOptions(opts))
 	if err != nil {
 		return nil, err
 	}
-	result := undecoded[Out](got)
-	if err := json.Unmarshal(result.Raw, &result.Response); err != nil {
-		return result, fmt.Errorf("the result of %s is in Raw, but does not fit %T: %w", activity, result.Response, err)
-	}
-	return result, nil
+	return returned[Out](makeCall(ctx, spec))
 }
 
 func callOnce(ctx workflow.Context, api answer.API, request any, o options) (reply, error) {
-	return callAlone(ctx, callSpec{api: api, options: o}, func() (json.RawMessage, string, error) {
+	spec, err := requestSpec(ctx, api, request, o)
+	if err != nil {
+		return reply{}, err
+	}
+	return makeCall(ctx, spec)
+}
+
+func requestSpec(ctx workflow.Context, api answer.API, request any, o options) (callSpec, error) {
+	return loneSpec(ctx, callSpec{api: api, options: o}, func() (json.RawMessage, string, error) {
 		return wire.EncodeRequest(request, o.fields)
 	})
 }
 
-// callAlone makes a call whose request is a transcript of its own.
-func callAlone(ctx workflow.Context, spec callSpec, encode func() (body json.RawMessage, model string, err error)) (reply, error) {
-	r, err := runOf(ctx)
+func wrappedSpec(ctx workflow.Context, activity string, in any, o options) (callSpec, error) {
+	return loneSpec(ctx, callSpec{activity: activity, options: o}, func() (json.RawMessage, string, error) {
+		argument, err := transcript.Line(in)
+		return argument, activity, err
+	})
+}
+
+// loneSpec describes a call whose request is a transcript of its own.
+func loneSpec(ctx workflow.Context, spec callSpec, encode func() (body json.RawMessage, model string, err error)) (callSpec, error) {
+	_, err := runOf(ctx)
 	if err == nil {
 		err = spec.check(ctx, spec.api)
 	}
 	if err != nil {
-		return reply{}, err
+		return spec, err
 	}
 	var log transcript.Log
 	if err := withoutDeadlockDetection(ctx, func() error {
@@ -100,13 +107,13 @@ func callAlone(ctx workflow.Context, spec callSpec, encode func() (body json.Raw
 		spec.model = model
 		return appendLines(&log, body)
 	}); err != nil {
-		return reply{}, err
+		return spec, err
 	}
 	spec.request = log.Snapshot()
 	if size := len(spec.request.Data); !spec.stored || size <= maxRepeated {
 		spec.newBytes = size
 	}
-	return r.call(ctx, spec)
+	return spec, nil
 }
 
 func appendLines(log *transcript.Log, lines ...json.RawMessage) error {

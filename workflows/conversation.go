@@ -208,7 +208,7 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 			request: request, conversation: c.name, newBytes: len(request.Data) - c.sent,
 		}
 		c.sent = len(request.Data)
-		got, err := c.run.call(ctx, spec)
+		got, err := makeCall(ctx, spec)
 		if err == nil {
 			return got, c.accept(ctx, got)
 		}

@@ -23,16 +23,17 @@ const deadlineGrace = time.Second
 // runStage runs activities on the call's target until there is an answer, or a
 // failure that the activity does not retry itself.
 func (c *call) runStage(ctx workflow.Context) (json.RawMessage, *Error) {
-	defer c.leaveLine()
 	for {
-		if !c.enterLine(ctx) {
-			return nil, canceled()
+		if c.scheduled == nil {
+			if failure := c.schedule(ctx); failure != nil {
+				return nil, failure
+			}
 		}
-		if c.outOfTime(ctx, 0) || c.pending != nil && c.pollingLeft(ctx) <= 0 {
-			return nil, c.timedOut(ctx)
+		if activity := c.scheduled; c.suspendUntil(func() bool { return activity.IsReady() || ctx.Err() != nil }) {
+			return nil, errSuspended
 		}
 		polled := c.pending != nil
-		result, failure := c.dispatch(ctx)
+		result, failure := c.collect(ctx)
 		if c.line != nil {
 			c.line.adjust(result)
 		}
@@ -53,25 +54,35 @@ func (c *call) runStage(ctx workflow.Context) (json.RawMessage, *Error) {
 	}
 }
 
-// dispatch runs one activity and adds its attempts to the log.
-func (c *call) dispatch(ctx workflow.Context) (wire.Result, *Error) {
+// schedule starts the call's next activity, once its line has room.
+func (c *call) schedule(ctx workflow.Context) *Error {
+	if !c.enterLine(ctx) {
+		return errSuspended
+	}
+	if c.outOfTime(ctx, 0) || c.pending != nil && c.pollingLeft(ctx) <= 0 {
+		return c.timedOut(ctx)
+	}
 	if c.run.handleSignals(ctx); ctx.Err() != nil {
-		return wire.Result{}, canceled()
+		return canceled()
 	}
 	c.setProgress(wire.Running, time.Time{})
-	if c.format1 { // any other call has its place in a line
-		release, err := c.run.reserve(ctx)
-		if err != nil {
-			return wire.Result{}, canceled()
-		}
-		defer release()
+	if c.format1 && c.run.reserve(ctx) != nil { // any other call has its place in a line
+		return canceled()
 	}
-	input := c.input(ctx)
+	c.input = c.nextInput(ctx)
 	c.activities++
 	c.probe = false
-	var result wire.Result
-	_, err := c.run.execute(workflow.WithActivityOptions(ctx, c.activityOptions(ctx, input)), c.activityType(), input, &result)
+	c.scheduled = c.run.schedule(ctx, c.activityOptions(ctx, c.input), c.activityType(), c.input)
+	return nil
+}
 
+// collect waits for the activity, and adds its attempts to the log.
+func (c *call) collect(ctx workflow.Context) (wire.Result, *Error) {
+	var result wire.Result
+	err := c.scheduled.await(ctx, &result)
+	if c.scheduled = nil; c.format1 {
+		c.run.load--
+	}
 	if err == nil && result.Deferred == nil && result.Pending == nil && (result.Body == nil || len(result.Attempts) == 0) {
 		err = errors.New("its result is not llmretry's")
 	}
@@ -81,7 +92,7 @@ func (c *call) dispatch(ctx workflow.Context) (wire.Result, *Error) {
 	case ctx.Err() != nil:
 		return wire.Result{}, canceled()
 	default:
-		failure = c.failureOf(ctx, input, err)
+		failure = c.failureOf(ctx, c.input, err)
 		if result = (wire.Result{Attempts: failure.Attempts}); failure.stillPending {
 			result.Pending = c.pending
 		}
@@ -120,7 +131,7 @@ func (c *call) dropOwnTarget(ctx workflow.Context) {
 	}
 }
 
-func (c *call) input(ctx workflow.Context) *wire.Call {
+func (c *call) nextInput(ctx workflow.Context) *wire.Call {
 	if !c.run.canInline(c.newBytes) {
 		c.newBytes = 0
 	}

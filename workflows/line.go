@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,30 +39,31 @@ type lineKey struct {
 	priority  int
 }
 
-// enterLine parks the call until it may schedule an activity. It is false if the call is
-// canceled or reaches its deadline first.
+// enterLine parks the call until it may schedule an activity, is canceled or reaches
+// its deadline. It is false if the call is suspended meanwhile.
 func (c *call) enterLine(ctx workflow.Context) bool {
 	if c.line != nil || c.format1 {
 		return true
 	}
-	key := lineKey{c.target, c.taskQueue, workflow.GetActivityOptions(ctx).Priority.PriorityKey}
-	l, weight := c.run.lines[key], c.weight()
-	if l == nil {
-		l = &line{key: key, window: capacity}
-		c.run.lines[key] = l
+	if c.joined == nil {
+		c.joinLine(lineKey{c.target, c.taskQueue, workflow.GetActivityOptions(ctx).Priority.PriorityKey})
 	}
-	place, _ := slices.BinarySearchFunc(l.parked, c, func(a, b *call) int { return a.number - b.number })
-	l.parked = slices.Insert(l.parked, place, c)
+	l, weight := c.joined, c.weight()
 	mayGo := func() bool { return l.parked[0] == c && l.active < l.window && c.run.load+weight <= capacity }
-	if !mayGo() {
-		c.wasParked, c.parkedCalls.count = true, c.parkedCalls.count+1
-		c.park(ctx, wire.Queued, time.Time{}, func() bool { return mayGo() || c.probe })
-		c.parkedCalls.count--
+	c.wasParked = c.wasParked || !mayGo()
+	if !c.park(ctx, wire.Queued, time.Time{}, func() bool { return mayGo() || c.probe }) {
+		return false
 	}
-	place = slices.Index(l.parked, c)
+	place := slices.Index(l.parked, c)
 	l.parked = slices.Delete(l.parked, place, place+1)
-	c.line, l.active, c.run.load = l, l.active+1, c.run.load+weight
-	return ctx.Err() == nil
+	c.line, c.joined, l.active, c.run.load = l, nil, l.active+1, c.run.load+weight
+	return true
+}
+
+func (c *call) joinLine(key lineKey) {
+	l := cmp.Or(c.run.lines[key], &line{key: key, window: capacity})
+	place, _ := slices.BinarySearchFunc(l.parked, c, func(a, b *call) int { return a.number - b.number })
+	c.run.lines[key], c.joined, l.parked = l, l, slices.Insert(l.parked, place, c)
 }
 
 func (c *call) leaveLine() {
@@ -90,50 +92,4 @@ func (l *line) adjust(result wire.Result) {
 	case result.Body != nil:
 		l.window = min(l.window+1, capacity)
 	}
-}
-
-// park waits until ready, a cancellation, the call's deadline or, unless it is zero, until.
-// Parked calls have no memo entries, and share one timer if they need any.
-func (c *call) park(ctx workflow.Context, state wire.State, until time.Time, ready func() bool) {
-	if ready() {
-		return
-	}
-	c.setProgress(state, time.Time{})
-	c.run.publishParked(ctx, c.progress)
-	if left, hasDeadline := c.timeLeft(ctx); hasDeadline && (until.IsZero() || workflow.Now(ctx).Add(left).Before(until)) {
-		until = workflow.Now(ctx).Add(left)
-	}
-	c.parked = true
-	for !ready() && ctx.Err() == nil && (until.IsZero() || workflow.Now(ctx).Before(until)) {
-		rings := c.run.alarm.rings
-		if !until.IsZero() {
-			c.run.alarm.setBy(ctx, until)
-		}
-		_ = workflow.Await(ctx, func() bool { return ready() || !until.IsZero() && c.run.alarm.rings != rings }) // the loop looks at ctx
-	}
-	c.parked = false
-}
-
-// alarm is the one timer of a run's parked calls. It rings at the earliest time that any has asked for.
-type alarm struct {
-	at    time.Time
-	stop  workflow.CancelFunc
-	rings int
-}
-
-func (a *alarm) setBy(ctx workflow.Context, at time.Time) {
-	if !a.at.IsZero() && !a.at.After(at) {
-		return
-	}
-	if a.stop != nil {
-		a.stop()
-	}
-	a.at = at
-	ctx, a.stop = workflow.NewDisconnectedContext(ctx)
-	timer := workflow.NewTimerWithOptions(ctx, at.Sub(workflow.Now(ctx)), workflow.TimerOptions{Summary: "the earliest timeout of a parked call"})
-	workflow.GoNamed(ctx, ownCoroutine, func(ctx workflow.Context) {
-		if timer.Get(ctx, nil) == nil {
-			a.at, a.stop, a.rings = time.Time{}, nil, a.rings+1
-		}
-	})
 }

@@ -22,8 +22,6 @@ type options struct {
 	shrink    Shrinker
 	// stored is set if the request is already in history, as the workflow's input.
 	stored bool
-	// parkedCalls, if set, counts the calls that wait in a line.
-	parkedCalls *counter
 }
 
 func newOptions(opts []Option) options {

@@ -66,7 +66,7 @@ func TestCallsOutlastAnOutage(t *testing.T) {
 				provider, env := downFor(t, length, failure)
 				require.NoError(t, run(env, func(ctx workflow.Context) error {
 					start := workflow.Now(ctx)
-					_, errs := workflows.Each(ctx, workflows.Chat, slices.Repeat([]json.RawMessage{hello}, calls))
+					_, errs := workflows.ChatEach(ctx, slices.Repeat([]json.RawMessage{hello}, calls))
 					assert.Equal(t, make([]error, calls), errs)
 					assert.InDelta(t, length, workflow.Now(ctx).Sub(start), float64(61*time.Second), "the first answer wakes the rest")
 					return nil
@@ -156,7 +156,7 @@ func TestServerErrorThatOnlyOneRequestGetsIsNotWaitedOut(t *testing.T) {
 				_, _ = workflows.Chat(ctx, hello)
 			}
 		})
-		_, errs := workflows.Each(ctx, workflows.Chat, []json.RawMessage{poison, poison, poison})
+		_, errs := workflows.ChatEach(ctx, []json.RawMessage{poison, poison, poison})
 		for _, err := range errs {
 			failure, _ := workflows.AsError(err)
 			assert.Len(t, failure.Attempts, 9)
@@ -205,7 +205,7 @@ func TestEachReturnsEveryResultOrErrorInOrder(t *testing.T) {
 		requests = append(requests, fmt.Appendf(nil, `{"model":"m","seed":%d}`, i))
 	}
 	require.NoError(t, run(provider.Environment(), func(ctx workflow.Context) error {
-		results, errs := workflows.Each(ctx, workflows.Chat, requests)
+		results, errs := workflows.ChatEach(ctx, requests)
 		for i := range requests {
 			if i%7 == 0 {
 				assert.ErrorIs(t, errs[i], classify.InvalidRequest)
@@ -215,7 +215,7 @@ func TestEachReturnsEveryResultOrErrorInOrder(t *testing.T) {
 		}
 		ctx, cancel := workflow.WithCancel(ctx)
 		cancel()
-		_, errs = workflows.Each(ctx, workflows.Chat, requests)
+		_, errs = workflows.ChatEach(ctx, requests)
 		assert.ErrorIs(t, errs[99], classify.Aborted)
 		return nil
 	}))

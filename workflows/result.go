@@ -74,6 +74,18 @@ func decoded[T any](got reply, err error) (*Result[T], error) {
 	return result, decodeResponse(result.Raw, &result.Response)
 }
 
+// returned is [decoded] for what a wrapped activity returned.
+func returned[Out any](got reply, err error) (*Result[Out], error) {
+	if err != nil {
+		return nil, err
+	}
+	result := undecoded[Out](got)
+	if err := json.Unmarshal(result.Raw, &result.Response); err != nil {
+		return result, fmt.Errorf("the result of %s is in Raw, but does not fit %T: %w", got.call.activity, result.Response, err)
+	}
+	return result, nil
+}
+
 // decodeResponse adapts an answer to go-openai's types where providers differ from them.
 func decodeResponse(raw []byte, into any) error {
 	switch into := into.(type) {

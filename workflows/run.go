@@ -74,36 +74,6 @@ func (r *run) start(ctx workflow.Context) error {
 	)
 }
 
-// execute runs an activity, and tells it what the workflow knows if it is on this worker.
-// No command depends on that.
-func (r *run) execute(ctx workflow.Context, activityType string, input, result any) (workflow.Future, error) {
-	future := workflow.ExecuteActivity(ctx, activityType, input)
-	tell := func(news host.News) {
-		if id := workflow.GetActivityOptions(ctx).ActivityID; id != "" && !workflow.IsReplaying(ctx) {
-			r.host.Listeners.Tell(host.ActivityKey{RunID: r.info.WorkflowExecution.RunID, ActivityID: id}, news)
-		}
-	}
-	if workflow.GetActivityOptions(ctx).WaitForCancellation && workflow.Await(ctx, future.IsReady) != nil {
-		tell(host.Canceling)
-	}
-	err := future.Get(ctx, result)
-	if err == nil {
-		tell(host.Received)
-	} else if ctx.Err() != nil {
-		tell(host.Canceling)
-	}
-	return future, err
-}
-
-// reserve waits until the run has room for one more activity of the usual weight.
-func (r *run) reserve(ctx workflow.Context) (release func(), err error) {
-	if err := workflow.Await(ctx, func() bool { return r.load < capacity }); err != nil {
-		return nil, err
-	}
-	r.load++
-	return func() { r.load-- }, nil
-}
-
 // canInline reports whether an activity's input may carry this much new text.
 func (r *run) canInline(size int) bool {
 	if task := r.info.GetCurrentHistoryLength(); task != r.inlineTask {

@@ -102,12 +102,12 @@ func (t *toolbox) call(ctx workflow.Context, function gjson.Result, mayBeCut boo
 
 	r, scheduled := t.conversation.run, workflow.Now(ctx)
 	for checkAfter := queueCheckAfter; ; checkAfter = min(2*checkAfter, maxQueueCheckAfter) {
-		release, err := r.reserve(ctx)
-		if err != nil {
+		if err := r.reserve(ctx); err != nil {
 			return "", err
 		}
-		result, err := r.execute(t.activityContext(ctx, name, checkAfter), name, json.RawMessage(arguments), nil)
-		release()
+		result := r.schedule(ctx, t.activityOptions(name, checkAfter), name, json.RawMessage(arguments))
+		err := result.await(ctx, nil)
+		r.load--
 
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
 		neverStarted := timedOut && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START
@@ -132,7 +132,7 @@ func (t *toolbox) call(ctx workflow.Context, function gjson.Result, mayBeCut boo
 	}
 }
 
-func (t *toolbox) activityContext(ctx workflow.Context, name string, checkAfter time.Duration) workflow.Context {
+func (t *toolbox) activityOptions(name string, checkAfter time.Duration) workflow.ActivityOptions {
 	options := workflow.ActivityOptions{
 		TaskQueue:           t.queue(),
 		Summary:             fmt.Sprintf("tool %s · turn %d", escapeMarkdown(name, 100), t.turns),
@@ -146,7 +146,7 @@ func (t *toolbox) activityContext(ctx workflow.Context, name string, checkAfter 
 		r.lastTool++
 		options.ActivityID, options.HeartbeatTimeout = fmt.Sprint(wire.ToolPrefix, r.lastTool), t.lastPolicy.Timeouts.Heartbeat.Std()
 	}
-	return workflow.WithActivityOptions(ctx, options)
+	return options
 }
 
 // checkQueue fails if the tool queue has no worker. One that may only be busy
