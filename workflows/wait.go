@@ -3,6 +3,7 @@ package workflows
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -110,10 +111,10 @@ func (c *call) steer(s wire.Steer) {
 	}
 }
 
-// acceptDelivery ends the call with an answer whose attempt has been logged as lost, or soon would be.
+// acceptDelivery ends the call with an answer. Its record replaces the one that took the attempt for lost.
 func (c *call) acceptDelivery(s wire.Steer) {
 	answered := s.Attempts[len(s.Attempts)-1]
-	c.record(s.Attempts[:len(s.Attempts)-1])
+	c.log = slices.DeleteFunc(attempts.Merge(c.log, s.Attempts), func(a policy.Attempt) bool { return a.ID == answered.ID })
 	answered.ID = attempts.NextID(c.log)
 	c.record([]policy.Attempt{answered})
 	c.delivered, c.progress.Target = s.Answer, answered.Target
