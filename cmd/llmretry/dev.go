@@ -7,9 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
 	"github.com/llmretry/llmretry/internal/embedded"
 	"github.com/llmretry/llmretry/internal/peer"
+	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/worker"
 )
 
@@ -103,6 +105,7 @@ func (a *app) dev(ctx context.Context, f devFlags) error {
 		{"Console", w.ConsoleURL()},
 		{"Config", a.files.Plugin().ConfigFile},
 	})
+	go backend.TimeOutOrphansOn(ctx, w.Client(), starter.DefaultTaskQueue)
 	return serve(ctx, w, logger)
 }
 

@@ -135,3 +135,37 @@ func TestKillWhilePollingBuysNothingAgain(t *testing.T) {
 		assert.Equal(t, "/v1/responses/resp_1", poll.URI)
 	}
 }
+
+// With this heartbeat timeout, a call that waits for Temporal to notice the kill hangs.
+func TestKillWithARequestInFlightDoesNotWaitForTheHeartbeatTimeout(t *testing.T) {
+	for name, c := range map[string]struct{ devBefore, devAfter bool }{
+		"run, then run": {},
+		"dev, then run": {devBefore: true},
+		"dev, then dev": {devBefore: true, devAfter: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t, llmtest.Step{Stall: true}, llmtest.Answer("at last"))
+			u.write("llmretry/llmretry.yaml", quick+"timeouts: {heartbeat: 1h}")
+			var dev *process
+			if c.devBefore {
+				dev, _ = u.dev()
+			}
+			first := u.start(call("c")...)
+			u.awaitRequests(1)
+			if dev != nil {
+				// A restarted dev finds its calls in the server's list, which lags.
+				require.Eventually(t, func() bool { return u.ok("status", "--json").json("calls.#") == "1" }, waitLimit, 10*time.Millisecond)
+			}
+			first.kill()
+			if dev != nil {
+				dev.kill()
+			}
+			if c.devAfter {
+				u.dev()
+				u.awaitRequests(2)
+			}
+			assert.Equal(t, "at last", u.ok(call("c")...).stdout.String())
+			assert.Equal(t, 2, u.requests())
+		})
+	}
+}

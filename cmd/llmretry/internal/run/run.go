@@ -107,7 +107,7 @@ func (c *Call) route(ctx context.Context) error {
 		}
 	}
 	if !c.server.Outside() {
-		c.timeOutOrphans(ctx, described)
+		backend.TimeOutOrphans(ctx, c.server.Client, described)
 	}
 	switch {
 	case existing != nil && existing.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
