@@ -18,6 +18,10 @@ const (
 	largeAnswer = 768 << 10
 	// maxKeeping bounds how long an answer waits for Temporal to come back.
 	maxKeeping = 24 * time.Hour
+	// sdkReportTime is a little longer than the SDK tries to report a result.
+	sdkReportTime = 12 * time.Second
+	// signalLag is how long a workflow may take to act on an answer that it was sent as a signal.
+	signalLag = time.Minute
 )
 
 // report returns an execution's result to the SDK, or reports it without the SDK in two
@@ -39,10 +43,10 @@ func (e *execution) report(ctx context.Context, result wire.Result, failure erro
 	}
 }
 
-// keep holds a result that the SDK has been given until it has arrived, or work ends. If the
+// keep holds a result that the SDK has been given until it has arrived, or ctx ends. If the
 // workflow is on this worker, it says so. Otherwise one more heartbeat finds out.
-func (e *execution) keep(ctx, work context.Context, result wire.Result, beats heartbeats) {
-	wait, stopping, giveUp := beats.interval(), e.stopping, time.After(maxKeeping)
+func (e *execution) keep(ctx context.Context, result wire.Result, beats heartbeats) {
+	wait, stopping, giveUp := min(beats.interval(), sdkReportTime), e.stopping, time.After(maxKeeping)
 	if e.hasTimedOut() {
 		wait = 0
 	}
@@ -57,11 +61,14 @@ func (e *execution) keep(ctx, work context.Context, result wire.Result, beats he
 		case <-time.After(wait):
 		case <-giveUp:
 			return
-		case <-work.Done():
+		case <-ctx.Done():
 			return
 		}
-		err := e.deliver(ctx, result)
-		if err == nil {
+		signaled, err := e.deliver(ctx, result)
+		if signaled {
+			e.linger(ctx)
+		}
+		if err == nil || ctx.Err() != nil {
 			return
 		}
 		if wait = time.Second; !warned {
@@ -72,23 +79,36 @@ func (e *execution) keep(ctx, work context.Context, result wire.Result, beats he
 }
 
 // deliver returns an error if the result may still be needed.
-func (e *execution) deliver(ctx context.Context, result wire.Result) error {
-	err := e.heartbeat(ctx)
+func (e *execution) deliver(ctx context.Context, result wire.Result) (signaled bool, err error) {
+	err = e.heartbeat(ctx)
 	if err == nil || isPaused(err) {
 		err = e.env.Complete(ctx, result, nil)
 	}
 	if isGone(err) && e.hasTimedOut() && result.Body != nil {
 		err = e.env.Steer(ctx, wire.Steer{Action: wire.Deliver, Call: e.call.Number, Attempts: result.Attempts, Answer: result.Body})
+		signaled = err == nil
 	}
 	if isUnanswered(err) && !wire.IsTooLarge(err) {
-		return err
+		return false, err
 	}
-	return nil
+	return signaled, nil
 }
 
-// hasTimedOut is true once the server has not heard from the execution for its heartbeat timeout.
+// linger leaves the answer where awaitPredecessor finds it. The server may start
+// the activity's retry before the workflow has read the signal.
+func (e *execution) linger(ctx context.Context) {
+	select {
+	case <-time.After(signalLag):
+	case <-e.stopping:
+	case <-ctx.Done():
+	}
+}
+
+// hasTimedOut is true once the server has not heard from the execution for its heartbeat
+// timeout, or its deadline has come. Both have a margin for the server's earlier start.
 func (e *execution) hasTimedOut() bool {
-	return !e.heardSince(time.Now().Add(-e.info.HeartbeatTimeout * 9 / 10))
+	soonAfter := time.Now().Add(e.info.HeartbeatTimeout / 10)
+	return !e.heardSince(soonAfter.Add(-e.info.HeartbeatTimeout)) || soonAfter.After(e.began.Add(e.info.StartToCloseTimeout))
 }
 
 func (e *execution) heardSince(t time.Time) bool {
@@ -107,7 +127,7 @@ func (e *execution) awaitPredecessor(ctx context.Context) (wire.Result, bool) {
 		if earlier.began.Before(e.began) && earlier.info.WorkflowExecution == e.info.WorkflowExecution && earlier.call.Number == e.call.Number {
 			select {
 			case <-earlier.ran:
-				if earlier.result.Body != nil {
+				if earlier.result.Body != nil || earlier.submittedFor(e) {
 					return earlier.result, true
 				}
 			case <-ctx.Done():
@@ -115,4 +135,9 @@ func (e *execution) awaitPredecessor(ctx context.Context) (wire.Result, bool) {
 		}
 	}
 	return wire.Result{}, false
+}
+
+// submittedFor is true if e has started a background response that its own retry, next, would buy again.
+func (e *execution) submittedFor(next *execution) bool {
+	return e.result.Pending != nil && e.result.Deferred == nil && e.info.ActivityID == next.info.ActivityID
 }

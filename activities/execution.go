@@ -71,24 +71,29 @@ func (r *runner) execute(ctx context.Context, call wire.Call, try func(*executio
 		e.interruptIfAsked(err)
 		return err
 	}}
-	stopHeartbeats := beats.start()
-	result, err := e.run(work, try)
-	stopHeartbeats()
-	e.result = result
-	close(e.ran)
+	var result wire.Result
+	err := errAbandoned // it stays so after a panic, which must not leave a retry or Drain waiting
+	defer func() {
+		go func() {
+			if err == nil && result.Deferred == nil && e.env.RealTime() {
+				e.keep(work, result, beats)
+			}
+			stopListening()
+			interrupt(nil)
+			untrack()
+		}()
+	}()
+	func() {
+		defer close(e.ran)
+		defer beats.start()()
+		result, err = e.run(work, try)
+		e.result = result
+	}()
 
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && !failure.NonRetryable() {
 		_ = e.heartbeat(detached) // hands the log to the next execution
 	}
 	result, err = e.report(detached, result, err)
-	go func() {
-		if err == nil && result.Deferred == nil && e.env.RealTime() {
-			e.keep(detached, work, result, beats)
-		}
-		stopListening()
-		interrupt(nil)
-		untrack()
-	}()
 	return result, err
 }
 
