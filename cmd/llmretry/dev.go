@@ -70,6 +70,7 @@ func (a *app) dev(ctx context.Context, f devFlags) error {
 		return err
 	}
 	defer server.Close()
+	defer server.WatchSpace(a.showSpace)()
 	release, err := server.Announce()
 	if err != nil {
 		return err

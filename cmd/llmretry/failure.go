@@ -19,7 +19,7 @@ type failureJSON struct {
 	Attempts []policy.Attempt `json:"attempts"`
 	// Targets has each target's last failure, after failover.
 	Targets []policy.TargetFailure `json:"targets,omitempty"`
-	// Response is what came of an answer that a limit or a filter ended.
+	// Response is what came of an answer that a limit or a filter ended, or one that the disk had no room for.
 	Response json.RawMessage `json:"response,omitempty"`
 }
 
@@ -33,6 +33,9 @@ func describeFailure(err error) failureJSON {
 		report.Attempts, report.Response = append(report.Attempts, failure.Attempts...), failure.Raw
 	} else if c, ok := errors.AsType[backend.CodedError](err); ok {
 		report.Error.Code = c.Code
+	}
+	if unstored, ok := errors.AsType[unstoredError](err); ok {
+		report.Response = unstored.answer
 	}
 	return report
 }

@@ -92,12 +92,15 @@ func (a *app) run(f runFlags, request run.Request) error {
 	}
 	call := run.Call{
 		Request: request, ID: id, Provider: f.provider, TaskQueue: f.taskQueue, Files: a.files,
-		OnProgress: progress.update, Sink: progress.showToken, Logger: a.quietLog(),
+		OnProgress: progress.update, OnSpace: a.showSpace, Sink: progress.showToken, Logger: a.quietLog(),
 	}
 	err := gracefully(call.Do)
 	progress.finish(call.Result.Attempts, err)
 	if err == nil {
 		return a.printAnswer(call.Result, progress)
+	}
+	if call.Unstored != nil {
+		return a.printUnstored(unstoredError{err, call.Unstored}, progress)
 	}
 	if _, ended := errors.AsType[*workflows.Error](err); call.Stored && !ended {
 		a.errOut.Linef(screen.Bold, "The call is stored. To join it, run the same command with --id %s", shellWord(id))

@@ -24,7 +24,9 @@ func openDataDir(path string) (dataDir, error) {
 	if err == nil {
 		err = os.MkdirAll(path, 0o700)
 	}
-	if err != nil {
+	if isOutOfSpace(err) {
+		return "", dataDir(path).fullError()
+	} else if err != nil {
 		return "", fmt.Errorf("create the data directory: %w", err)
 	}
 	d := dataDir(path)

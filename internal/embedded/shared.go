@@ -51,6 +51,9 @@ func Join(ctx context.Context, dir string, opts Options) (*Shared, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := data.checkSpace(); err != nil {
+		return nil, err
+	}
 	credential, err := newCredential()
 	if err != nil {
 		return nil, err
@@ -64,7 +67,7 @@ func Join(ctx context.Context, dir string, opts Options) (*Shared, error) {
 	s := &Shared{dir: data, server: opts, credential: credential, tls: secure, stop: stop}
 	s.close = sync.OnceValue(s.shutDown)
 
-	if err := s.findOrStart(ctx); err != nil {
+	if err := s.findOrStartIfRoom(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	if s.stopServer != nil {
@@ -108,6 +111,18 @@ func (s *Shared) shutDown() error {
 		return nil
 	}
 	return s.stopServer()
+}
+
+// findOrStartIfRoom gives up if the start fills the disk, when the server would never get ready.
+func (s *Shared) findOrStartIfRoom(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer s.WatchSpace(cancel)()
+	err := s.findOrStart(ctx)
+	if err != nil && (isOutOfSpace(err) || errors.Is(context.Cause(ctx), ErrDiskFull) || s.CheckSpace() != nil) {
+		return s.dir.fullError()
+	}
+	return err
 }
 
 // findOrStart returns once some process, perhaps this one, runs the server.

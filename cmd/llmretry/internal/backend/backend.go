@@ -24,7 +24,11 @@ type Server struct {
 	// Client is usable only inside [Server.Connect].
 	Client client.Client
 
+	// OnSpace, if set, is told when the embedded server's disk fills, and with nil when it has room again.
+	OnSpace func(full error)
+
 	options client.Options
+	shared  *embedded.Shared
 }
 
 // Choose returns the server that Temporal's environment variables or profile
@@ -67,7 +71,10 @@ func (s *Server) Connect(ctx context.Context, logger *slog.Logger, work func() e
 			return WithCode(classify.Transport, err)
 		}
 		defer shared.Close()
-		s.options = shared.ClientOptions()
+		s.shared, s.options = shared, shared.ClientOptions()
+		if s.OnSpace != nil {
+			defer shared.WatchSpace(s.OnSpace)()
+		}
 	}
 	s.options.Logger = log.NewStructuredLogger(logger)
 	if s.Client, err = dial.Temporal(ctx, s.options); err != nil {
@@ -75,6 +82,14 @@ func (s *Server) Connect(ctx context.Context, logger *slog.Logger, work func() e
 	}
 	defer s.Client.Close()
 	return work()
+}
+
+// CheckSpace returns an error if the server is the embedded one, and its disk is full.
+func (s *Server) CheckSpace() error {
+	if s.Outside() {
+		return nil
+	}
+	return WithCode(classify.Transport, s.shared.CheckSpace())
 }
 
 // Starter returns a client that starts calls on a task queue. Empty is the default queue.

@@ -2,15 +2,18 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/internal/host"
+	"github.com/llmretry/llmretry/workflows"
 )
 
 // stopTimeout is how long Ctrl-C waits for an answer that is about to arrive.
@@ -31,15 +34,22 @@ func (c *Call) onLocalWorker(ctx context.Context, queue string) error {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	w := worker.New(c.server.Client, queue, worker.Options{Plugins: []worker.Plugin{plugin}, OnFatalError: cancel})
+	bought := &answerCopy{id: c.ID}
+	w := worker.New(c.server.Client, queue, worker.Options{
+		Plugins: []worker.Plugin{plugin}, Interceptors: []interceptor.WorkerInterceptor{bought}, OnFatalError: cancel,
+	})
 	if err := w.Start(); err != nil {
 		return backend.WithCode(classify.Transport, fmt.Errorf("cannot poll task queue %q: %w", queue, err))
 	}
-	defer w.Stop()
-	if err := c.start(ctx, queue); err != nil {
-		return err
+	if err = c.start(ctx, queue); err == nil {
+		err = c.wait(ctx)
 	}
-	return c.wait(ctx)
+	w.Stop()
+	_, ended := errors.AsType[*workflows.Error](err)
+	if answer := bought.answer.Load(); answer != nil && err != nil && !ended && (c.filled.Load() || c.server.CheckSpace() != nil) {
+		c.Unstored = *answer
+	}
+	return err
 }
 
 // newPlugin refuses a provider that has no key, since the call would only fail

@@ -11,11 +11,13 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"google.golang.org/grpc/codes"
 
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
@@ -39,6 +41,8 @@ type Call struct {
 	Files     backend.Files
 
 	OnProgress func(starter.Call)
+	// OnSpace is told when the embedded server's disk fills, and with nil when it has room again.
+	OnSpace func(full error)
 	// Sink receives tokens only if this process makes the call.
 	Sink   activities.Sink
 	Logger *slog.Logger
@@ -47,8 +51,12 @@ type Call struct {
 	Stored bool
 	// Result is set once the call has succeeded.
 	Result Result
+	// Unstored is set if the run ended early with an answer that the disk may have had no room for.
+	Unstored json.RawMessage
 
 	server *backend.Server
+	// filled is set when the disk fills, after which the server's requests may fail for a while.
+	filled atomic.Bool
 }
 
 // Result is a workflow's result.
@@ -85,6 +93,10 @@ func (c *Call) Do(ctx context.Context) (err error) {
 	case !outside && c.TaskQueue != "":
 		return errors.New("--task-queue is for an outside server, and none is configured")
 	}
+	c.server.OnSpace = func(full error) {
+		c.filled.Store(true)
+		c.OnSpace(full)
+	}
 	return c.server.Connect(ctx, c.Logger, func() error { return c.route(ctx) })
 }
 
@@ -92,7 +104,7 @@ func (c *Call) Do(ctx context.Context) (err error) {
 func (c *Call) route(ctx context.Context) error {
 	described, err := c.server.Client.DescribeWorkflowExecution(ctx, c.ID, "")
 	if _, isNew := errors.AsType[*serviceerror.NotFound](err); err != nil && !isNew {
-		return c.server.LookupError(c.ID, err)
+		return cmp.Or(c.server.CheckSpace(), c.server.LookupError(c.ID, err))
 	}
 	existing := described.GetWorkflowExecutionInfo() // This is nil for a new call.
 	queue := cmp.Or(existing.GetTaskQueue(), c.TaskQueue, starter.DefaultTaskQueue)
@@ -131,14 +143,25 @@ func (c *Call) start(ctx context.Context, queue string) error {
 	if errors.Is(err, starter.ErrDifferentRequest) {
 		return fmt.Errorf("%w; repeat the first request, or use another --id", err)
 	}
-	c.Stored = err == nil
+	if c.Stored = err == nil; !c.Stored {
+		err = cmp.Or(c.server.CheckSpace(), err)
+	}
 	return backend.WithCode(classify.Transport, err)
 }
 
 func (c *Call) wait(ctx context.Context) error {
 	err := c.server.Starter("").Wait(ctx, c.ID, &c.Result.JSON, c.OnProgress)
+	// Giving up would stop the worker, and lose the answer that it keeps.
+	for c.filled.Load() && isServerAway(err) && sleep(ctx, recheckInterval) {
+		err = c.server.Starter("").Wait(ctx, c.ID, &c.Result.JSON, c.OnProgress)
+	}
 	if err == nil {
 		err = json.Unmarshal(c.Result.JSON, &c.Result.Result)
 	}
 	return backend.WithCode(classify.Unknown, err)
+}
+
+func isServerAway(err error) bool {
+	code := serviceerror.ToStatus(err).Code()
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded)
 }
