@@ -152,10 +152,6 @@ func TestKillWithARequestInFlightDoesNotWaitForTheHeartbeatTimeout(t *testing.T)
 			}
 			first := u.start(call("c")...)
 			u.awaitRequests(1)
-			if dev != nil {
-				// A restarted dev finds its calls in the server's list, which lags.
-				require.Eventually(t, func() bool { return u.ok("status", "--json").json("calls.#") == "1" }, waitLimit, 10*time.Millisecond)
-			}
 			first.kill()
 			if dev != nil {
 				dev.kill()

@@ -42,8 +42,18 @@ func TimeOutOrphans(ctx context.Context, c client.Client, described *workflowser
 	}
 }
 
-// TimeOutOrphansOn is [TimeOutOrphans] for every open workflow of a task queue.
+// TimeOutOrphansOn is [TimeOutOrphans] for every open workflow of a task queue. It looks
+// twice, since a server that has just started may not yet list the calls that began last.
 func TimeOutOrphansOn(ctx context.Context, c client.Client, queue string) {
+	timeOutListed(ctx, c, queue)
+	select {
+	case <-time.After(orphanTimeout):
+		timeOutListed(ctx, c, queue)
+	case <-ctx.Done():
+	}
+}
+
+func timeOutListed(ctx context.Context, c client.Client, queue string) {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("TaskQueue = %q AND ExecutionStatus = 'Running'", queue)}
 	for {
 		page, err := c.ListWorkflow(ctx, request)
