@@ -106,6 +106,11 @@ func (a *app) dev(ctx context.Context, f devFlags) error {
 		{"Console", w.ConsoleURL()},
 		{"Config", a.files.Plugin().ConfigFile},
 	})
+	defer context.AfterFunc(ctx, func() {
+		if full := server.CheckSpace(); full != nil {
+			a.errOut.Linef(screen.Yellow, "Warning: %v. Answers that are not yet stored delay the stop, and are lost unless you free some space.", full)
+		}
+	})()
 	go backend.TimeOutOrphansOn(ctx, w.Client(), starter.DefaultTaskQueue)
 	return serve(ctx, w, logger)
 }

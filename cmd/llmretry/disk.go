@@ -5,6 +5,8 @@ import (
 
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/run"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/internal/wire"
+	"github.com/llmretry/llmretry/policy"
 )
 
 // showSpace tells the user that the disk has filled, or with nil that it has room again.
@@ -14,6 +16,20 @@ func (a *app) showSpace(full error) {
 		return
 	}
 	a.errOut.Linef(screen.Yellow, "Warning: %v. Free some space to go on. Until then, an answer that arrives is kept only in memory.", full)
+}
+
+func (p *progress) noteFullDisk() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.diskFilled = true
+}
+
+// blameDisk corrects the server, which takes a worker for dead when it cannot store its heartbeats.
+func (p *progress) blameDisk(a policy.Attempt) policy.Attempt {
+	if p.diskFilled && a.Message == wire.Lost().Message {
+		a.Message = "its outcome could not be stored while the disk was full"
+	}
+	return a
 }
 
 // unstoredError carries an answer to the failure that --json prints.

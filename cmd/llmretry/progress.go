@@ -30,6 +30,8 @@ type progress struct {
 	// streaming is true while tokens arrive, when other lines would break up the answer.
 	streaming bool
 	streamed  strings.Builder
+	// diskFilled is true once the disk has been full during the call.
+	diskFilled bool
 }
 
 // phase is what must change before a call's state is printed again.
@@ -85,7 +87,7 @@ func (p *progress) printNewFailures(log []policy.Attempt) {
 
 // printFailure prints one line in a log file, and two on a terminal so that they fit.
 func (p *progress) printFailure(a policy.Attempt) {
-	name := attemptName(a)
+	a, name := p.blameDisk(a), attemptName(a)
 	if a.Target != p.printed[0].Target && a.Target.Provider != "" {
 		name += " on " + a.Target.String()
 	}

@@ -92,7 +92,11 @@ func (a *app) run(f runFlags, request run.Request) error {
 	}
 	call := run.Call{
 		Request: request, ID: id, Provider: f.provider, TaskQueue: f.taskQueue, Files: a.files,
-		OnProgress: progress.update, OnSpace: a.showSpace, Sink: progress.showToken, Logger: a.quietLog(),
+		OnProgress: progress.update, Sink: progress.showToken, Logger: a.quietLog(),
+		OnSpace: func(full error) {
+			progress.noteFullDisk()
+			a.showSpace(full)
+		},
 	}
 	err := gracefully(call.Do)
 	progress.finish(call.Result.Attempts, err)

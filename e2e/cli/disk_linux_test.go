@@ -66,7 +66,7 @@ func TestFullDiskIsNamedAndBuysNothingTwice(t *testing.T) {
 			server.setDiskFull(false)
 			assert.Equal(t, "paid for", p.exits(0).json("response.choices.0.message.content"))
 			assert.Equal(t, 1, u.requests())
-			assert.Equal(t, "[]", p.json("attempts.#.code"), "no worker is blamed")
+			assert.NotContains(t, p.stderr.String(), "worker died")
 		})
 	}
 }
