@@ -20,8 +20,8 @@ const (
 	maxKeeping = 24 * time.Hour
 	// sdkReportTime is a little longer than the SDK tries to report a result.
 	sdkReportTime = 12 * time.Second
-	// signalLag is how long a workflow may take to act on an answer that it was sent as a signal.
-	signalLag = time.Minute
+	// retryLag is how long after a timeout the activity's retry is expected.
+	retryLag = time.Minute
 )
 
 // report returns an execution's result to the SDK, or reports it without the SDK in two
@@ -64,8 +64,8 @@ func (e *execution) keep(ctx context.Context, result wire.Result, beats heartbea
 		case <-ctx.Done():
 			return
 		}
-		signaled, err := e.deliver(ctx, result)
-		if signaled {
+		late, err := e.deliver(ctx, result)
+		if late {
 			e.linger(ctx)
 		}
 		if err == nil || ctx.Err() != nil {
@@ -78,27 +78,26 @@ func (e *execution) keep(ctx context.Context, result wire.Result, beats heartbea
 	}
 }
 
-// deliver returns an error if the result may still be needed.
-func (e *execution) deliver(ctx context.Context, result wire.Result) (signaled bool, err error) {
+// deliver returns an error if the result may still be needed. It is late if the execution has timed out.
+func (e *execution) deliver(ctx context.Context, result wire.Result) (late bool, err error) {
 	err = e.heartbeat(ctx)
 	if err == nil || isPaused(err) {
 		err = e.env.Complete(ctx, result, nil)
 	}
-	if isGone(err) && e.hasTimedOut() && result.Body != nil {
+	if late = isGone(err) && e.hasTimedOut(); late && result.Body != nil {
 		err = e.env.Steer(ctx, wire.Steer{Action: wire.Deliver, Call: e.call.Number, Attempts: result.Attempts, Answer: result.Body})
-		signaled = err == nil
 	}
 	if isUnanswered(err) && !wire.IsTooLarge(err) {
 		return false, err
 	}
-	return signaled, nil
+	return late, nil
 }
 
-// linger leaves the answer where awaitPredecessor finds it. The server may start
-// the activity's retry before the workflow has read the signal.
+// linger leaves a late result where awaitPredecessor finds it. The server may start the activity's
+// retry before the workflow has read the signal, and no signal carries a background response.
 func (e *execution) linger(ctx context.Context) {
 	select {
-	case <-time.After(signalLag):
+	case <-time.After(retryLag):
 	case <-e.stopping:
 	case <-ctx.Done():
 	}
