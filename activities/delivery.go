@@ -66,7 +66,7 @@ func (e *execution) keep(ctx context.Context, result wire.Result, beats heartbea
 		}
 		late, err := e.deliver(ctx, result)
 		if late {
-			e.linger(ctx)
+			e.awaitRetry(ctx)
 		}
 		if err == nil || ctx.Err() != nil {
 			return
@@ -93,9 +93,9 @@ func (e *execution) deliver(ctx context.Context, result wire.Result) (late bool,
 	return late, nil
 }
 
-// linger leaves a late result where awaitPredecessor finds it. The server may start the activity's
+// awaitRetry leaves a late result where awaitPredecessor finds it. The server may start the activity's
 // retry before the workflow has read the signal, and no signal carries a background response.
-func (e *execution) linger(ctx context.Context) {
+func (e *execution) awaitRetry(ctx context.Context) {
 	select {
 	case <-time.After(retryLag):
 	case <-e.stopping:
