@@ -2,84 +2,71 @@ package gate
 
 import "time"
 
+const (
+	// A gate keeps the calls that it expects to serve within horizon, and at least minKept.
+	horizon = time.Minute
+	minKept = 2
+	// spareShare is the part of those places that Spare offers. The rest is a
+	// margin, so that a caller who follows Spare is not deferred.
+	spareShare = 0.75
+)
+
 // Pass allows one request.
 type Pass struct {
 	gate   *gate
 	ticket Ticket
-	rate   float64
-	seq    uint64
-	sent   time.Time
-	done   bool
+	turn
+	rate float64
+	done bool
+
+	seq  uint64 // its number among the gate's requests
+	sent time.Time
+	cost float64 // its weight in the rate
+	// When it left, the gate had sent this cost, had been refused so often, and had so many requests in flight.
+	sentBefore               float64
+	refusalsBefore, inFlight int
 }
 
-// Rate is the gate's rate when the pass was given. Zero is unlimited.
+// Rate is the gate's rate, in requests a second, when the pass was given.
+// Zero is unlimited.
 func (p *Pass) Rate() float64 { return p.rate }
 
-// Answered reports that headers with a 2xx status have arrived.
+// Answered reports that headers with a 2xx status have arrived. It is optional,
+// and lets a long stream end an outage before its own end.
 func (p *Pass) Answered() {
-	p.gate.update(func(time.Time) {
+	p.gate.update(func(now time.Time) {
 		if !p.done {
-			p.gate.answered(p)
+			p.gate.answered(now, p)
 		}
 	})
 }
 
 // Done reports the request's end. Every pass needs it; a second call is ignored.
 func (p *Pass) Done(f Feedback) {
-	g := p.gate
-	g.update(func(now time.Time) {
-		if p.done {
-			return
-		}
-		p.done, g.used = true, now
-		g.inFlight--
-		if f.Tokens > 0 || f.Kind == Throttled || f.Kind == Neutral {
-			g.limits.correct(now, p.ticket.Tokens, f.Tokens)
-		}
-		switch f.Kind {
-		case Success:
-			g.answered(p)
-			g.rate *= 1.02
-		case Down:
-			g.breaker.failed(failure{p.seq, p.ticket.Since, p.sent, now})
-		case Throttled:
-			if p.seq > g.cut {
-				g.cut, g.rate, g.refused = g.seq, max(tighter(g.rate*0.7, 20), 0.1), now
-			}
-		}
-		if f.Wait > 0 {
-			g.pause.until = now.Add(f.Wait)
-		}
-		for _, w := range g.queue.all() {
-			if w.AvoidOutage && g.breaker.open || g.pause.until.Sub(now) > w.MaxStatedWait {
-				g.deferCall(now, w)
-			}
+	p.gate.update(func(now time.Time) {
+		if !p.done {
+			p.done = true
+			p.gate.finish(now, p, f)
 		}
 	})
 }
 
+// gate joins the parts for one target. The set's lock guards all of it.
 type gate struct {
-	set           *Set
-	key           Key
-	used, refused time.Time
-	timer         *time.Timer
-	queue         queue
-	limits        configured
-	breaker       breaker
-	pause         pause
-	pacer         gcra
-	rate          float64
-	inFlight      int
-	seq, cut      uint64
+	set   *Set
+	key   Key
+	used  time.Time
+	timer *time.Timer // wakes dispatch while calls wait
+
+	queue      queue
+	configured configured
+	breaker    breaker
+	throttle
+	refusedCall time.Time // the Since of the call that was refused last
+	drained     time.Time // when a call last left the queue
 }
 
-func (g *gate) answered(p *Pass) {
-	g.breaker.answered(p.seq)
-	if p.seq > g.cut {
-		g.pause = pause{}
-	}
-}
-
+// update runs change under the lock, and then lets go the calls that are due.
 func (g *gate) update(change func(now time.Time)) {
 	g.set.mu.Lock()
 	defer g.set.mu.Unlock()
@@ -88,51 +75,101 @@ func (g *gate) update(change func(now time.Time)) {
 	g.dispatch(now)
 }
 
+// refresh takes in what the passing of time alone has shown.
 func (g *gate) refresh(now time.Time) {
-	if g.queue.len == 0 && now.Sub(g.refused) > 3*time.Minute {
-		g.rate = 0
+	for !g.flight.nextVerdict().After(now) {
+		g.admitted(g.flight.pending[0], g.queue.len)
+	}
+	if g.idle() && now.Sub(g.used) > memory {
+		g.breaker = breaker{}
+	}
+	if !g.pushedBack.IsZero() && g.queue.len == 0 && now.Sub(latest(g.pushedBack, g.pause.until)) > memory {
+		g.learned = learned{epoch: g.flight.seq}
 	}
 }
 
-func (g *gate) idle() bool { return g.queue.len == 0 && g.inFlight == 0 }
+func (g *gate) idle() bool { return g.queue.len == 0 && g.flight.count == 0 }
 
+// arrive queues w, and releases it at once if it need not or must not wait.
 func (g *gate) arrive(now time.Time, w *waiter) {
+	g.refresh(now)
 	g.used = now
-	g.limits.set(w.Limits)
+	g.configured.set(w.Limits)
+	if g.queue.len == 0 && now.Sub(latest(g.rate.due(1), latest(g.drained, g.pause.probeAt))) > time.Second {
+		g.rate.dropSample()
+	}
+	// A call is not alone just after another was refused, since that one will be back.
+	w.alone = g.idle() && (w.Since.Equal(g.refusedCall) || g.run > 0 || now.Sub(g.pushedBack) > time.Second)
 	g.queue.add(w)
 	g.set.waiting++
 	switch {
 	case w.Probe:
-		g.grant(now, w)
-	case g.pause.until.Sub(now) > w.MaxStatedWait, w.AvoidOutage && g.breaker.open && !g.breaker.probe(now, w.Since):
+		g.grant(now, w, turn{})
+	case g.outwaited(now, w):
 		g.deferCall(now, w)
+	case g.avoids(w) && !g.breaker.probe(now, w.Since):
+		g.deferCall(now, w)
+	case g.avoids(w):
+		w.AvoidOutage = false // It goes on to its turn.
 	}
 	g.dispatch(now)
 }
 
+func (g *gate) avoids(w *waiter) bool { return w.AvoidOutage && g.breaker.open }
+
+func (g *gate) outwaited(now time.Time, w *waiter) bool {
+	return g.pause.binding(now, w.Tokens) > w.MaxStatedWait
+}
+
+// turnOf is w's earliest turn. One call at a time makes no storm, so only a
+// stated wait or a configured limit holds a call that is alone.
+func (g *gate) turnOf(now time.Time, w *waiter) turn {
+	t := g.next(now, w.Tokens)
+	if stated := latest(g.pause.statedDue(w.Tokens), now); w.alone && g.queue.len == 1 && t.due.After(stated) {
+		if t.quota != nil && !t.quota.confirmed {
+			t = turn{}
+		}
+		t.due, t.probe = stated, true
+	}
+	t.due = latest(t.due, g.configured.due(g.flight.count))
+	return t
+}
+
+// dispatch lets go every call that is due, and sets the timer for the next.
 func (g *gate) dispatch(now time.Time) {
 	g.refresh(now)
 	for g.queue.len > 0 {
-		if due := latest(latest(g.pacer.paid, g.pause.until), g.limits.due(g.inFlight)); due.After(now) {
-			if g.timer == nil {
-				g.timer = time.AfterFunc(time.Hour, func() { g.update(func(time.Time) {}) })
-			}
-			g.timer.Reset(due.Sub(now))
+		w := g.queue.next()
+		turn := g.turnOf(now, w)
+		if turn.due.After(now) {
+			g.wakeAfter(earliest(turn.due, g.flight.nextVerdict()).Sub(now))
 			return
 		}
-		g.grant(now, g.queue.next())
+		g.grant(now, w, turn)
+	}
+	if g.timer != nil {
+		g.timer.Stop()
 	}
 }
 
-func (g *gate) grant(now time.Time, w *waiter) {
-	g.seq++
-	g.inFlight++
-	g.limits.charge(now, w.Tokens)
-	g.pacer.charge(now, 1, g.rate)
-	g.queue.charge(w)
-	g.release(w, &Pass{gate: g, ticket: w.Ticket, rate: g.rate, seq: g.seq, sent: now}, nil)
+func (g *gate) wakeAfter(d time.Duration) {
+	if g.timer == nil {
+		g.timer = time.AfterFunc(d, func() { g.update(func(time.Time) {}) })
+		return
+	}
+	g.timer.Reset(d)
 }
 
+func (g *gate) grant(now time.Time, w *waiter, turn turn) {
+	p := &Pass{gate: g, ticket: w.Ticket, turn: turn, rate: g.limitPerSecond(), sent: now}
+	g.sent(p)
+	g.drained = now
+	g.configured.charge(now, w.Tokens)
+	g.queue.charge(w)
+	g.release(w, p, nil)
+}
+
+// release ends w's wait, unless it has ended already.
 func (g *gate) release(w *waiter, p *Pass, err error) {
 	if w.released() {
 		return
@@ -145,41 +182,102 @@ func (g *gate) release(w *waiter, p *Pass, err error) {
 }
 
 func (g *gate) deferCall(now time.Time, w *waiter) {
-	g.release(w, nil, &Deferred{StatedWait: max(g.pause.until.Sub(now), 0), Outage: w.AvoidOutage && g.breaker.open, Spare: g.spare(now)})
+	d := &Deferred{StatedWait: g.pause.binding(now, w.Tokens), Outage: g.avoids(w)}
+	g.release(w, nil, d)
+	d.Spare = g.spare(now)
 }
 
-func (g *gate) keeps() int { return max(int(60*tighter(g.rate, g.limits.rate(1))), 2) }
-
 func (g *gate) deferUnlessKept(now time.Time, w *waiter) {
-	if !w.released() && g.queue.ahead(w) >= g.keeps() {
+	if !w.released() && g.queue.ahead(w) >= g.kept(now) {
 		g.deferCall(now, w)
 	}
 }
 
+func (g *gate) answered(now time.Time, p *Pass) {
+	g.admitted(p, g.queue.len)
+	if g.breaker.answered(p.seq) {
+		g.recovered(now)
+	}
+}
+
+func (g *gate) finish(now time.Time, p *Pass, f Feedback) {
+	g.used = now
+	if f.Kind == Success {
+		g.answered(now, p)
+		g.flight.answerTime = smooth(g.flight.answerTime, now.Sub(p.sent), 8)
+	}
+	g.flight.settle(p)
+	g.flight.count--
+	if f.Tokens > 0 || f.Kind == Throttled || f.Kind == Neutral {
+		g.configured.correct(now, p.ticket.Tokens, f.Tokens)
+	}
+	wasOpen := g.breaker.open
+	if f.Kind == Down {
+		g.breaker.failed(failure{seq: p.seq, since: p.ticket.Since, sent: p.sent, ended: now})
+	}
+	if f.Kind == Throttled || f.Kind == Down && f.Wait > 0 {
+		g.refusedCall = p.ticket.Since
+		g.refused(now, p, f.Wait, readHints(now, f, p.ticket.Tokens))
+	}
+	if f.Wait > 0 || g.breaker.open != wasOpen {
+		for _, w := range g.queue.all() {
+			if g.avoids(w) || g.outwaited(now, w) {
+				g.deferCall(now, w)
+			}
+		}
+	}
+}
+
+// limitPerSecond is the rate in force, configured or learned; 0 is unlimited.
+func (g *gate) limitPerSecond() float64 {
+	return tighter(g.configured.rate(g.meanTokens), g.perSecond())
+}
+
+func (g *gate) maxConcurrent() int { return tighter(g.configured.MaxConcurrent, g.cap.max()) }
+
+// kept is how many calls the gate expects to serve within the horizon.
+func (g *gate) kept(now time.Time) int {
+	perSecond := g.limitPerSecond()
+	if g.flight.answerTime > 0 {
+		perSecond = tighter(perSecond, float64(g.maxConcurrent())/g.flight.answerTime.Seconds())
+	}
+	if g.pause.failedProbes >= stalled {
+		perSecond = 0 // the provider has stopped admitting at that rate
+	}
+	served := len(g.log.after(now.Add(-horizon - maxVerdict)))
+	return max(int(perSecond*horizon.Seconds()), served, g.configured.MaxConcurrent, minKept)
+}
+
 func (g *gate) spare(now time.Time) int {
-	switch g.state(now).Mode {
+	switch g.mode(now) {
 	case Outage:
 		return 0
 	case Open:
 		return g.set.room()
 	default:
-		return min(max(g.keeps()-g.queue.len, 0), g.set.room())
+		return min(max(max(int(spareShare*float64(g.kept(now))), minKept)-g.queue.len, 0), g.set.room())
 	}
+}
+
+func (g *gate) mode(now time.Time) Mode {
+	switch {
+	case g.breaker.open:
+		return Outage
+	case g.pause.remaining(now) > 0:
+		return Shut
+	case g.pause.on || g.limitPerSecond() > 0 || g.maxConcurrent() > 0:
+		return Paced
+	}
+	return Open
 }
 
 func (g *gate) state(now time.Time) State {
 	s := State{
-		Provider: g.key.Provider, Model: g.key.Model, Mode: Open,
-		Rate: tighter(g.rate, g.limits.rate(1)), MaxConcurrent: g.limits.MaxConcurrent, Waiting: g.queue.len, InFlight: g.inFlight,
+		Provider: g.key.Provider, Model: g.key.Model, Mode: g.mode(now),
+		Rate: g.limitPerSecond(), MaxConcurrent: g.maxConcurrent(), Waiting: g.queue.len, InFlight: g.flight.count,
 	}
-	if s.Rate > 0 || s.MaxConcurrent > 0 {
-		s.Mode = Paced
-	}
-	if g.pause.until.After(now) {
-		s.Mode, s.ShutUntil = Shut, g.pause.until
-	}
-	if g.breaker.open {
-		s.Mode = Outage
+	if g.pause.remaining(now) > 0 {
+		s.ShutUntil = g.pause.until
 	}
 	return s
 }

@@ -1,83 +1,37 @@
 package gate
 
 import (
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/llmretry/llmretry/internal/ratelimit"
 )
 
-// hints are what a response says about the provider's limits.
+var (
+	aboutTokens      = regexp.MustCompile(`(?i)tokens|token rate|token limit|tpm`)
+	aboutConcurrency = regexp.MustCompile(`(?i)concurren|parallel|simultaneous|并发`)
+)
+
+// hints are what a refusal says about the limit that was hit.
 type hints struct {
-	requests, tokens ratelimit.Limit
-	size             float64 // the request's tokens
-	message          string  // in lower case
+	exhausted           bool // the headers show a limit with no room for the request
+	tokens, concurrency bool // what the limit counts, if that is said
+	// refill is the requests a second at which the exhausted limit frees up, or 0.
+	// A limit's period is never stated, so only its time to reset can tell.
+	refill float64
 }
 
 func readHints(now time.Time, f Feedback, tokens int) hints {
-	h := hints{size: float64(max(tokens, 1)), message: strings.ToLower(f.Message)}
-	h.requests, h.tokens = ratelimit.Tightest(f.Header, now)
+	limit, tokenLimit := ratelimit.Tightest(f.Header, now)
+	h, size := hints{exhausted: true}, 1.0
+	if !limit.Below(size) {
+		limit, size, h.tokens = tokenLimit, float64(max(tokens, 1)), true
+	}
+	if !limit.Below(size) {
+		return hints{tokens: aboutTokens.MatchString(f.Message), concurrency: aboutConcurrency.MatchString(f.Message)}
+	}
+	if limit.Reset > 0 {
+		h.refill = max(limit.Size-limit.Remaining, 0) / size / limit.Reset.Seconds()
+	}
 	return h
-}
-
-// binding returns the limit that has no room for another such request, if there
-// is one, and the request's size in its unit.
-func (h hints) binding() (m ratelimit.Limit, size float64) {
-	switch {
-	case h.requests.Below(1):
-		return h.requests, 1
-	case h.tokens.Below(h.size):
-		return h.tokens, h.size
-	}
-	return ratelimit.Limit{}, 1
-}
-
-func (h hints) exhausted() bool {
-	m, _ := h.binding()
-	return m.Stated
-}
-
-// aboutTokens reports whether the limit that was hit counts tokens.
-func (h hints) aboutTokens() bool {
-	if h.exhausted() {
-		return !h.requests.Below(1)
-	}
-	return h.mentions("tokens", "token rate", "token limit", "tpm")
-}
-
-// aboutConcurrency reports whether the limit that was hit counts requests in flight.
-func (h hints) aboutConcurrency() bool {
-	return h.mentions("concurren", "parallel", "simultaneous", "并发")
-}
-
-func (h hints) mentions(words ...string) bool {
-	for _, word := range words {
-		if strings.Contains(h.message, word) {
-			return true
-		}
-	}
-	return false
-}
-
-// refill is the rate, in requests a second, at which the exhausted limit frees
-// up; 0 if unknown. The limit's own period is never stated and may be a day, so
-// only the time to reset can tell.
-func (h hints) refill() float64 {
-	m, size := h.binding()
-	if m.Reset <= 0 {
-		return 0
-	}
-	return max(m.Size-m.Remaining, 0) / size / m.Reset.Seconds()
-}
-
-// reset is the time until the exhausted limit is wholly free; 0 if unknown.
-func (h hints) reset() time.Duration {
-	m, _ := h.binding()
-	return m.Reset
-}
-
-// roomy reports whether every stated limit is at least half unused.
-func (h hints) roomy() bool {
-	return (h.requests.Size > 0 || h.tokens.Size > 0) &&
-		!h.requests.Below(h.requests.Size/2) && !h.tokens.Below(h.tokens.Size/2)
 }
