@@ -2,7 +2,7 @@ package gate
 
 const (
 	// An admitted request outweighs a refused one, since a limit admits almost none.
-	admitWeight = 1.5
+	admitWeight = 2
 	// With a credit of likelyRandom the refusals are probably random, and with
 	// maxCredit they are taken to be.
 	likelyRandom, maxCredit = 4, 8
@@ -11,6 +11,7 @@ const (
 	// Each test that finds a limit costs a refusal, so the next ones grow rarer.
 	testBackoff = 2
 	testStep    = 0.5
+	maxSkip     = 3
 )
 
 // lossTest tells a limit from refusals that strike at random, against which
@@ -21,7 +22,7 @@ type lossTest struct {
 	on            bool
 	credit        float64 // the lead of admitted requests over refused ones
 	run           int     // the requests admitted since the last refusal
-	admits        int
+	admits        int     // in this test
 	skip, skipped float64
 }
 
@@ -36,14 +37,15 @@ func (t *lossTest) start(credit float64) bool {
 // refused counts a refusal, and reports whether it can still be chance.
 func (t *lossTest) refused() bool {
 	if t.credit, t.run = t.credit-1, 0; t.credit <= -1 {
+		// A test that several requests passed was no clear result.
 		if t.on = false; t.admits < 2 {
-			t.skip = testBackoff*t.skip + testStep
+			t.skip = min(testBackoff*t.skip+testStep, maxSkip)
 		}
 	}
 	return t.on
 }
 
-// admitted counts a request, with a weight of up to 1, and reports whether the refusals are random.
+// admitted counts a request, with a weight of about 1, and reports whether the refusals are random.
 func (t *lossTest) admitted(weight float64) bool {
 	t.run++
 	t.admits++

@@ -37,7 +37,7 @@ func (p *pause) begin(now time.Time, length time.Duration) {
 }
 
 func (p *pause) backOff(now time.Time) {
-	p.probeAt = now.Add(clamp(seconds(backoff*now.Sub(p.began).Seconds()), minBackoff, maxBackoff))
+	p.probeAt = latest(p.probeAt, now.Add(clamp(seconds(backoff*now.Sub(p.began).Seconds()), minBackoff, maxBackoff)))
 }
 
 // state records the wait that the provider stated for a request.

@@ -4,10 +4,12 @@ const (
 	// confirmRun admitted requests confirm a quota, and each refusal cancels penalty of them.
 	confirmRun = 16
 	penalty    = 6
-	// A request above a quota is tried after probeRounds times the quota has been
-	// admitted, or after maxProbeRun requests if that is sooner.
-	probeRounds = 6
-	maxProbeRun = 50
+	// A request above a quota is tried once the quota has been used so many times
+	// over, or after maxProbeRun requests if that is sooner. A small quota may be
+	// one worker's share, which grows when the others finish.
+	windowRounds = 2
+	capRounds    = 6
+	maxProbeRun  = 50
 )
 
 // quota tracks the confidence in a learned bound on what may be in use at once:
@@ -32,10 +34,4 @@ func (q *quota) refused() bool {
 	q.credit -= penalty
 	q.confirmed = q.confirmed && q.credit >= 0
 	return q.confirmed
-}
-
-// probeDue reports whether to try a request above the quota, after a run of
-// admitted ones. A small quota may be one worker's share, so it is tried sooner.
-func probeDue(run int, requests float64) bool {
-	return float64(run) >= min(probeRounds*requests, maxProbeRun)
 }

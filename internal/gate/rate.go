@@ -60,12 +60,13 @@ func (r *rate) sent(now time.Time, cost float64) {
 	r.last = latest(earliest(r.due(cost), now), now.Add(-timerSlack))
 }
 
-// admitted speeds up after a request, with so many calls still waiting.
-func (r *rate) admitted(waiting int) {
+// admitted speeds up after a request, with so many calls still waiting. It goes
+// slower with requests pending, since news of a refusal then comes late.
+func (r *rate) admitted(waiting, pending int) {
 	if r.estimate == 0 {
 		return
 	}
-	r.progress += clamp(float64(waiting)/r.estimate/calmBacklog, 1, maxUrgency) / r.cycle
+	r.progress += clamp(float64(waiting)/r.estimate/calmBacklog, 1, maxUrgency) / r.cycle / float64(max(pending, 1))
 	if r.current() > maxGrowth*r.estimate {
 		r.unpace()
 	}

@@ -9,7 +9,7 @@ const (
 	// memory is how long a gate keeps what it learned after the last refusal.
 	memory = 3 * time.Minute
 	// A pause lasts until room for pauseRoom requests should have built up.
-	pauseRoom = 2
+	pauseRoom = 1.5
 	// After this many failed probes the provider has stalled, as a full window does.
 	stalled = 2
 	// A refusal within shortRun requests of the last is unexpected.
@@ -77,7 +77,7 @@ func (t *throttle) cost(tokens int) float64 {
 // next is the earliest turn for a request of this size.
 func (t *throttle) next(now time.Time, tokens int) turn {
 	stated := latest(t.pause.statedDue(tokens), now)
-	confident := t.cap.confirmed || t.second.confirmed || t.minute.confirmed || t.loss.on && t.loss.credit >= likelyRandom
+	confident := t.confirmed() && t.run > 0 || t.loss.on && t.loss.credit >= likelyRandom
 	switch {
 	case t.pushedBack.IsZero():
 		return turn{}
@@ -93,11 +93,11 @@ func (t *throttle) next(now time.Time, tokens int) turn {
 		best.due = never
 	}
 	for _, w := range [...]*window{nil, &t.second, &t.minute} {
-		guess, requests := turn{due: t.cap.due(t.flight.count), quota: &t.cap.quota}, float64(t.cap.limit)
+		guess, probeRun := turn{due: t.cap.due(t.flight.count), quota: &t.cap.quota}, capRounds*float64(t.cap.limit)
 		if w != nil {
 			// The provider counted each request a little after it left.
 			due := w.due(t.log, tokens).Add(t.flight.verdictTime() / 2)
-			guess, requests = turn{due: latest(due, t.pause.until), quota: &w.quota, window: w}, w.fits[inRequests]
+			guess, probeRun = turn{due: latest(due, t.pause.until), quota: &w.quota, window: w}, windowRounds*w.fits[inRequests]
 		}
 		switch guess.due = latest(guess.due, now); {
 		case !guess.quota.confirmed:
@@ -105,7 +105,7 @@ func (t *throttle) next(now time.Time, tokens int) turn {
 				best = guess
 			}
 			continue
-		case guess.due.After(stated) && probeDue(t.run, requests) && len(t.flight.pending) == 0:
+		case guess.due.After(stated) && float64(t.run) >= min(probeRun, maxProbeRun) && len(t.flight.pending) == 0:
 			guess.due, guess.probe = stated, true
 		}
 		return guess
@@ -133,11 +133,8 @@ func (t *throttle) admitted(p *Pass, waiting int) {
 	early := p.sent.Before(t.pause.until)
 	switch {
 	case t.loss.on:
-		weight := 1.0
-		if t.sizeBias > tokenBias/2 {
-			weight = min(t.size(p.ticket.Tokens), 1) // A small request fits in what a large one left.
-		}
-		if t.loss.admitted(weight) {
+		// A small request proves less, since it fits in what a large one left.
+		if t.loss.admitted(math.Sqrt(t.size(p.ticket.Tokens))) {
 			t.rate, t.pause = rate{}, pause{}
 			t.dropGuesses()
 		}
@@ -160,7 +157,7 @@ func (t *throttle) admitted(p *Pass, waiting int) {
 		t.pause.end(p.sent)
 		t.dropGuesses()
 	default:
-		t.rate.admitted(waiting)
+		t.rate.admitted(waiting, len(t.flight.pending))
 	}
 }
 
@@ -205,7 +202,7 @@ func (t *throttle) mayBeChance(p *Pass, run int, first bool) bool {
 	if t.loss.on {
 		return t.loss.refused()
 	}
-	unexpected := run < shortRun && !t.pause.on && !t.rate.steady() && !p.probe || first && run < cleanRun
+	unexpected := run < shortRun && !t.pause.on && !t.rate.steady() && !t.confirmed() && !p.probe || first && run < cleanRun
 	credit := 0.0
 	if first && run < shortRun {
 		credit = 1 // Few limits are so low.
@@ -261,8 +258,14 @@ func (t *throttle) guess(p *Pass, h hints) {
 	if !h.exhausted && !h.tokens {
 		t.cap = inFlightCap{limit: p.inFlight}
 	}
-	t.second.guess(time.Second, t.log.before(p.seq), p.sent, h)
+	if t.second.guess(time.Second, t.log.before(p.seq), p.sent, h); t.second.fits[inRequests] <= 1 {
+		t.second = window{} // The rate does as well.
+	}
 	t.minute.guess(time.Minute, t.log.before(p.seq), p.sent, h)
+}
+
+func (t *throttle) confirmed() bool {
+	return t.cap.confirmed || t.second.confirmed || t.minute.confirmed
 }
 
 func (t *throttle) dropGuesses() { t.cap, t.second, t.minute = inFlightCap{}, window{}, window{} }

@@ -128,7 +128,9 @@ func (w *window) refused(log sendLog, at time.Time, tokens int, probe bool, run 
 		}
 	}
 	if w.confirmed && float64(run) >= w.fits[inRequests] {
-		return true // One refusal after a whole window may be only jitter.
+		// One refusal after a whole window may be only jitter, so it costs one request's room.
+		w.fits = usage{min(w.fits[inRequests], used[inRequests]), min(w.fits[inTokens], used[inTokens])}
+		return true
 	}
 	// What is about to leave the window has made no room, so it is no part of the limit.
 	untried := w.credit == 0 && !w.confirmed
