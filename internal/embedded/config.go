@@ -102,6 +102,9 @@ func dynamicConfig(opts Options) dc.StaticClient {
 		// Partitions spread load over hosts. On one host they only add forwarding.
 		dc.MatchingNumTaskqueueReadPartitions.Key():  1,
 		dc.MatchingNumTaskqueueWritePartitions.Key(): 1,
+		// The stock 512 KiB is for one of hundreds of shards. On a miss, starting an activity
+		// reads every event of the workflow task that scheduled it, which a fan-out makes quadratic.
+		dc.EventsCacheMaxSizeBytes.Key(): 64 << 20,
 		// The stock 20 reads a second would delay a task by up to 50 ms.
 		dc.TransferProcessorMaxPollRPS.Key(): 500,
 	}
