@@ -96,7 +96,7 @@ func (o Options) asFile() config.File {
 	}
 	for _, p := range o.Providers {
 		file.Providers = append(file.Providers, config.Provider{
-			Name: cmp.Or(p.Name, config.DefaultProvider), BaseURL: p.BaseURL, APIKey: string(p.APIKey), APIKeyEnv: p.APIKeyEnv,
+			Name: cmp.Or(p.Name, config.DefaultProvider), BaseURL: p.BaseURL, API: p.API, APIKey: string(p.APIKey), APIKeyEnv: p.APIKeyEnv,
 			APIKeyFile: p.APIKeyFile, TokenSource: p.TokenSource,
 			Headers: p.Headers, Azure: (*config.Azure)(p.Azure), Transport: p.Transport,
 			Rename: p.Rename, Drop: p.Drop, Set: p.Set, Rewrite: p.Rewrite,

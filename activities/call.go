@@ -12,6 +12,7 @@ import (
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/dialect"
+	"github.com/llmretry/llmretry/internal/gate"
 	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
@@ -59,7 +60,7 @@ func (e *execution) callProvider(ctx context.Context) attempt {
 	if err != nil {
 		return attempt{deferral: &wire.Deferral{Unreadable: err.Error()}}
 	}
-	made := e.throughGate(ctx, body, func(onAccepted func()) attempt { return e.send(ctx, to, body, onAccepted) })
+	made := e.throughGate(ctx, body, func(turn *gate.Pass) attempt { return e.send(ctx, to, body, turn.Answered) })
 	if made.Failure != nil {
 		made.mends = e.mendsFor(made, loaded, recipient)
 	} else if made.deferral == nil {

@@ -102,7 +102,7 @@ func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt con
 		runner: r, config: r.host.Config.Latest(), env: host.EnvironmentOf(ctx), info: activity.GetInfo(ctx), began: time.Now(),
 		stopping: activity.GetWorkerStopChannel(ctx), interrupt: interrupt, ran: make(chan struct{}), done: make(chan struct{}), lastHeard: time.Now(),
 	}
-	if call.API != "" {
+	if call.API != "" || call.HasTarget {
 		e.nameProvider(&call.Target)
 	}
 	if call.Own != nil {

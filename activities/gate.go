@@ -11,6 +11,7 @@ import (
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/gate"
+	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
@@ -28,8 +29,8 @@ const (
 )
 
 // throughGate waits for the call's turn, sends its request, and tells the gate how that went.
-func (e *execution) throughGate(ctx context.Context, body transcript.Body, send func(onAccepted func()) attempt) attempt {
-	if e.config.Pacing.Disabled || !e.env.RealTime() {
+func (e *execution) throughGate(ctx context.Context, body transcript.Body, send func(*gate.Pass) attempt) attempt {
+	if !e.isPaced() {
 		return send(nil)
 	}
 	entered := time.Now()
@@ -38,8 +39,8 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 		return attempt{deferral: deferral}
 	}
 	queued := time.Since(entered)
-	made := send(pass.Answered)
-	pass.Done(e.gateFeedback(ctx, made))
+	made := send(pass)
+	pass.Done(e.gateFeedback(ctx, made.Response))
 	made.gateIsFull = e.gates.Spare(gate.Key(e.call.Target)) == 0
 	e.metrics(ctx).Gauge("llmretry_gate_rate").Update(pass.Rate())
 	if e.call.Crowded && queued > reportInterval && made.Failure == nil {
@@ -47,6 +48,8 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	}
 	return made
 }
+
+func (e *execution) isPaced() bool { return !e.config.Pacing.Disabled && e.env.RealTime() }
 
 func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.Pass, *wire.Deferral) {
 	waitLeft := e.waitLeft()
@@ -120,7 +123,7 @@ func (e *execution) deferralOf(ctx context.Context, deferred *gate.Deferred, cau
 	}
 }
 
-func (e *execution) gateFeedback(ctx context.Context, made attempt) gate.Feedback {
+func (e *execution) gateFeedback(ctx context.Context, made provider.Response) gate.Feedback {
 	feedback := gate.Feedback{Header: made.Header, Tokens: made.Usage.TotalTokens}
 	switch f := made.Failure; {
 	case f == nil:

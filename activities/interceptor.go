@@ -10,10 +10,7 @@ import (
 	"github.com/llmretry/llmretry/internal/wire"
 )
 
-type (
-	runnerKey  struct{}
-	wrappedKey struct{}
-)
+type runnerKey struct{}
 
 // InterceptActivity lets wrapped activities find r, and gives agents' tools their heartbeats.
 func (r *runner) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
@@ -43,7 +40,7 @@ type outbound struct {
 
 // RecordHeartbeat drops a wrapped function's heartbeats, which would erase the log.
 func (o *outbound) RecordHeartbeat(ctx context.Context, details ...any) {
-	if ctx.Value(wrappedKey{}) == nil {
+	if ctx.Value(targetKey{}) == nil {
 		o.Next.RecordHeartbeat(ctx, details...)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"net/http"
 )
 
-// Provider is an OpenAI-compatible endpoint. It stays in the worker: workflows
+// Provider is an endpoint, usually an OpenAI-compatible one. It stays in the worker: workflows
 // and their histories know it only by name.
 type Provider struct {
 	// Name is what calls and failover lists use. Empty is "default".
@@ -15,6 +15,9 @@ type Provider struct {
 	// BaseURL is the API's root, such as https://api.openai.com/v1. Empty means
 	// OPENAI_BASE_URL or else OpenAI, and OPENAI_API_KEY unless a key is given.
 	BaseURL string
+	// API is "openai", which is the default, "anthropic" or "gemini". Only wrapped
+	// activities can call the last two, and no call fails over to another API.
+	API string
 	// APIKey is the key; APIKeyEnv names the environment variable that has it.
 	// A provider has at most one of these, APIKeyFile and TokenSource. One with
 	// a BaseURL and none of them is sent no key.

@@ -1,7 +1,9 @@
 package activities
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -15,24 +17,52 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// endpoint returns the call's provider, if the worker can send to it.
+// endpoint returns the provider of a built-in call, if the worker can send to it.
 func (e *execution) endpoint() (*provider.Endpoint, *classify.Failure) {
+	to, failure := e.findEndpoint()
+	if failure == nil && to.Unready != nil {
+		return nil, missingKey(to.Unready)
+	}
+	return to, failure
+}
+
+// findEndpoint returns the call's provider, if the worker has it and the call can talk to it.
+func (e *execution) findEndpoint() (*provider.Endpoint, *classify.Failure) {
 	to, err := e.config.Providers.Endpoint(e.call.Target.Provider)
+	if err == nil && to.API != e.callersAPI(to) {
+		err = fmt.Errorf("provider %q speaks the %s API, which this call does not", to.Name, cmp.Or(to.API, "openai"))
+	}
 	switch {
-	case err != nil && e.call.Via == wire.ViaFailover: // the call itself is sound, so its other targets still count
+	case err == nil:
+		return to, nil
+	case e.call.Via == wire.ViaFailover: // the call itself is sound, so its other targets still count
 		return nil, &classify.Failure{
 			Code: classify.NotFound, Message: err.Error(),
-			Rule: "unknown-provider", Reason: "The failover list names a provider that the worker lacks.",
+			Rule: "unknown-provider", Reason: "The failover list names a provider that the worker lacks, or that the call cannot use.",
 		}
-	case err != nil:
+	default:
 		return nil, wire.Refused(classify.InvalidRequest, "%v", err)
-	case to.Unready != nil:
-		return nil, &classify.Failure{
-			Code: classify.Auth, Message: to.Unready.Error(),
-			Rule: "missing-key", Reason: "No request was sent, since the worker lacks a credential.",
+	}
+}
+
+// callersAPI is the one that the call speaks. For a wrapped activity, it is that of its own provider.
+func (e *execution) callersAPI(to *provider.Endpoint) string {
+	if e.call.API != "" {
+		return ""
+	}
+	if e.call.Own != nil {
+		if own, err := e.config.Providers.Endpoint(e.call.Own.Provider); err == nil {
+			return own.API
 		}
 	}
-	return to, nil
+	return to.API
+}
+
+func missingKey(err error) *classify.Failure {
+	return &classify.Failure{
+		Code: classify.Auth, Message: err.Error(),
+		Rule: "missing-key", Reason: "No request was sent, since the worker lacks a credential.",
+	}
 }
 
 // loadRequest returns the call's request. Failing to get it is no fault of the

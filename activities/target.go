@@ -162,7 +162,7 @@ func (e *execution) hasResponded() bool {
 }
 
 func (e *execution) address() string {
-	if to, err := e.config.Providers.Endpoint(e.call.Target.Provider); err == nil && e.call.API != "" {
+	if to, err := e.config.Providers.Endpoint(e.call.Target.Provider); err == nil && (e.call.API != "" || e.call.HasTarget) {
 		return to.Address()
 	}
 	return e.info.ActivityType.Name

@@ -114,8 +114,8 @@ func (l *limiter) step(r llmtest.Request) llmtest.Step {
 
 func (l *limiter) takeTokens(now time.Time, cost float64) bool {
 	l.used, l.at = max(l.used-l.rate*now.Sub(l.at).Seconds(), 0), now
-	if l.used+cost > max(l.rate, 2) {
-		l.used = min(l.used+l.charge, 2*l.rate) // the debt is at most a second's worth
+	if burst := max(l.rate, 2); l.used+cost > burst {
+		l.used = min(l.used+l.charge, 2*burst) // the debt is at most a second's worth
 		return false
 	}
 	l.used += cost

@@ -83,7 +83,7 @@ func responseIn(err error) (Response, bool) {
 		}
 		return Response{Status: api.HTTPStatusCode, Body: body}, true
 	}
-	return Response{}, false
+	return responseInSDKError(err)
 }
 
 // errorRules classify errors that have no HTTP response. The first match wins.

@@ -29,7 +29,7 @@ func (c *Client) RetryNow(ctx context.Context, call Call) error {
 
 // Resume starts a held call again with fresh budgets. The fields that are set in
 // target replace the call's own, and if the call fails there, it is held again.
-// Embeddings cannot move to another model, and a wrapped activity cannot move at all.
+// Embeddings cannot move to another model, and a wrapped activity without a target cannot move at all.
 func (c *Client) Resume(ctx context.Context, call Call, target policy.Target) error {
 	return c.act(ctx, Resume, call, SteerOptions{Target: target})
 }
@@ -98,7 +98,7 @@ func (c Call) canMoveTo(target policy.Target) error {
 	otherProvider := target.Provider != "" && target.Provider != c.Target.Provider
 	switch {
 	case c.wrapped && (otherModel || otherProvider):
-		return errors.New("a wrapped activity chooses its own provider and model; resume it without either")
+		return errors.New("this wrapped activity has no target, and chooses its own provider and model; resume it without either")
 	case c.api == answer.Embeddings && otherModel:
 		return fmt.Errorf("embeddings stay on %s, since another model's vectors could not be compared with its own", c.Target.Model)
 	default:

@@ -45,6 +45,8 @@ type call struct {
 	run    *run
 	number int
 	policy policy.Policy
+	// apis has the providers that do not speak OpenAI's API.
+	apis map[string]string
 	// format1 is true if the policy was recorded by the first version, whose way of waiting the call keeps.
 	format1 bool
 	since   time.Time
@@ -125,9 +127,10 @@ func newCall(ctx workflow.Context, spec callSpec) (*call, error) {
 	c := &call{
 		callSpec: spec, run: r, number: r.lastCall, policy: p, format1: r.hasFormat1Policy(), callersCtx: ctx,
 		// The gate tells calls apart by this time, and a workflow task has only one.
-		since:    workflow.Now(ctx).UTC().Add(time.Duration(r.lastCall)),
-		progress: wire.Progress{Call: r.lastCall, API: spec.api, Wrapped: spec.activity != ""},
+		since: workflow.Now(ctx).UTC().Add(time.Duration(r.lastCall)),
+		apis:  r.workerPolicy.value.apis,
 	}
+	c.progress = wire.Progress{Call: c.number, API: spec.api, Wrapped: !c.hasTarget()}
 	c.route = cmp.Or(c.route, new(route))
 	c.own = cmp.Or(c.route.MovedTo, c.callersTarget())
 	c.ctx, c.cancel = workflow.WithCancel(ctx)

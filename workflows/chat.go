@@ -9,6 +9,7 @@
 package workflows
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/sashabaranov/go-openai"
@@ -58,8 +59,9 @@ func Embeddings[R EmbeddingsRequest](ctx workflow.Context, request R, opts ...Op
 	return decoded[openai.EmbeddingResponse](callOnce(ctx, answer.Embeddings, request, newOptions(opts)))
 }
 
-// Do runs an activity that was added with activities.Register. It has every
-// stage but failover, and the result's Response is what the function returned.
+// Do runs an activity that was added with activities.Register. The result's
+// Response is what the function returned. With [WithProvider] or [WithModel] the
+// call has a target, and so is paced and can fail over.
 func Do[Out, In any](ctx workflow.Context, activity string, in In, opts ...Option) (*Result[Out], error) {
 	spec, err := wrappedSpec(ctx, activity, in, newOptions(opts))
 	if err != nil {
@@ -85,7 +87,7 @@ func requestSpec(ctx workflow.Context, api answer.API, request any, o options) (
 func wrappedSpec(ctx workflow.Context, activity string, in any, o options) (callSpec, error) {
 	return loneSpec(ctx, callSpec{activity: activity, options: o}, func() (json.RawMessage, string, error) {
 		argument, err := transcript.Line(in)
-		return argument, activity, err
+		return argument, cmp.Or(o.wrappedModel, activity), err
 	})
 }
 

@@ -61,6 +61,9 @@ func newConversation(ctx workflow.Context, request any, o options) (*Conversatio
 }
 
 func (c *Conversation) begin(request any) error {
+	if c.options.wrappedModel != "" {
+		return errModelInOptions()
+	}
 	body, _, err := wire.EncodeRequest(request, c.options.fields)
 	if err != nil {
 		return invalid("%v", err)

@@ -139,7 +139,7 @@ func (c *call) nextInput(ctx workflow.Context) *wire.Call {
 		c.run.cache(ctx, c.transcriptName(), c.request)
 	}
 	input := &wire.Call{
-		Number: c.number, API: c.api, Target: c.target, SwapModel: c.target.Model != c.model,
+		Number: c.number, API: c.api, HasTarget: c.api == "" && c.hasTarget(), Target: c.target, SwapModel: c.target.Model != c.model,
 		Request: c.request.Ref(c.transcriptName(), c.newBytes), Pending: c.pending, FirstID: attempts.NextID(c.log),
 		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.targetPolicy().Retry, Timeouts: c.targetPolicy().Timeouts,
 		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,

@@ -14,12 +14,14 @@ import (
 type Option func(*options)
 
 type options struct {
-	provider  string
-	taskQueue string
-	fields    []wire.Field
-	patch     json.RawMessage
-	edits     []func(*policy.Policy)
-	shrink    Shrinker
+	provider string
+	// wrappedModel is the model of a wrapped activity, whose argument llmretry cannot read.
+	wrappedModel string
+	taskQueue    string
+	fields       []wire.Field
+	patch        json.RawMessage
+	edits        []func(*policy.Policy)
+	shrink       Shrinker
 	// stored is set if the request is already in history, as the workflow's input.
 	stored bool
 }
@@ -35,6 +37,11 @@ func newOptions(opts []Option) options {
 // WithProvider sends the request to a provider that the worker has configured,
 // rather than to its default one.
 func WithProvider(name string) Option { return func(o *options) { o.provider = name } }
+
+// WithModel names the model of a wrapped activity, which finds it in its target.
+// With this or [WithProvider], the call is paced and can fail over. Other calls have
+// their model in the request, and refuse it.
+func WithModel(name string) Option { return func(o *options) { o.wrappedModel = name } }
 
 // WithField sets a top-level field of the request, for what go-openai's types
 // cannot say: WithField("temperature", 0), or a vendor's own field. [Do] refuses it.
@@ -73,9 +80,17 @@ func (o options) apply(ctx workflow.Context, p policy.Policy) (policy.Policy, er
 	return p, nil
 }
 
+func errModelInOptions() error {
+	return invalid("WithModel applies only to Do: set the model in the request")
+}
+
 // check refuses an option that a lone call to this API, or to a wrapped activity, cannot apply.
 func (o options) check(ctx workflow.Context, api answer.API) error {
 	switch {
+	case api != "" && o.wrappedModel != "":
+		return errModelInOptions()
+	case len(o.wrappedModel) > wire.MaxModelName:
+		return invalid("the model's name is over %d bytes long", wire.MaxModelName)
 	case api == "" && len(o.fields) > 0 && optionsAreChecked.applies(ctx):
 		return invalid("WithField does not apply to Do: set %s in the activity's argument", o.fields[0].Name)
 	case api != answer.Chat && o.shrink != nil && optionsAreChecked.applies(ctx):

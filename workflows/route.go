@@ -57,10 +57,19 @@ func (c *call) startOn(first policy.Target, via string) {
 	c.moveTo(slices.DeleteFunc(targets, func(t policy.Target) bool { return t != first && !c.canUse(t) }), via)
 }
 
-// canUse is false for a wrapped activity, which has no other target, and for
-// embeddings on another model, whose vectors could not be compared.
+// hasTarget is false for a wrapped activity that chooses its own provider and model.
+func (c *call) hasTarget() bool {
+	return c.api != "" || !c.format1 && (c.provider != "" || c.wrappedModel != "")
+}
+
+// canUse is false for a provider that speaks another API, and for embeddings on
+// another model, whose vectors could not be compared.
 func (c *call) canUse(t policy.Target) bool {
-	return c.api != "" && (c.api != answer.Embeddings || t.Model == c.model)
+	speaks := ""
+	if c.api == "" {
+		speaks = c.apis[c.provider]
+	}
+	return c.hasTarget() && c.apis[t.Provider] == speaks && (c.api != answer.Embeddings || t.Model == c.model)
 }
 
 func (c *call) moveTo(targets []policy.Target, via string) {

@@ -54,7 +54,7 @@ type run struct {
 
 	inlineTask, inlined int
 
-	workerPolicy recorded[policy.Policy]
+	workerPolicy recorded[workerPolicy]
 	defaultRetry recorded[policy.Retry]
 }
 

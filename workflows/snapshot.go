@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 
+	"github.com/tidwall/sjson"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/stage"
@@ -14,15 +16,17 @@ import (
 // policyFor returns a call's policy: the worker's, as history has it, with the
 // call's overrides. Nothing in it comes from this build's defaults.
 func (r *run) policyFor(ctx workflow.Context, o options) (policy.Policy, error) {
-	p, err := r.workerPolicy.snapshot(ctx, "llmretry.policy", func() policy.Policy {
-		p := r.host.Config.Current().Policy
+	worker, err := r.workerPolicy.snapshot(ctx, "llmretry.policy", func() workerPolicy {
+		config := r.host.Config.Current()
+		p := config.Policy
 		p.Timeouts.Heartbeat = cmp.Or(p.Timeouts.Heartbeat, policy.Default().Timeouts.Heartbeat)
-		return p
+		return workerPolicy{p, config.Providers.OtherAPIs()}
 	})
+	p := worker.Policy
 	if err == nil {
 		p, err = o.apply(ctx, p)
 	}
-	p.Timeouts.Heartbeat = cmp.Or(p.Timeouts.Heartbeat, r.workerPolicy.value.Timeouts.Heartbeat, format1Heartbeat)
+	p.Timeouts.Heartbeat = cmp.Or(p.Timeouts.Heartbeat, worker.Timeouts.Heartbeat, format1Heartbeat)
 	if r.hasFormat1Policy() {
 		p.Outage.Timeout = new(policy.Duration(0))
 	}
@@ -34,6 +38,28 @@ func (r *run) policyFor(ctx workflow.Context, o options) (policy.Policy, error) 
 		defaults, err = r.defaultRetry.snapshot(ctx, "llmretry.default-retry", func() policy.Retry { return policy.Default().Retry })
 	}
 	return stage.Resolve(p, defaults), err
+}
+
+// workerPolicy is what a workflow takes from its worker's configuration. In history it is
+// the policy, with one more key if any provider does not speak OpenAI's API.
+type workerPolicy struct {
+	policy.Policy
+	apis map[string]string
+}
+
+func (w workerPolicy) MarshalJSON() ([]byte, error) {
+	encoded, err := w.Policy.MarshalJSON()
+	if err != nil || len(w.apis) == 0 {
+		return encoded, err
+	}
+	return sjson.SetBytes(encoded, "apis", w.apis)
+}
+
+func (w *workerPolicy) UnmarshalJSON(encoded []byte) error {
+	apis := struct {
+		APIs *map[string]string `json:"apis"`
+	}{&w.apis}
+	return errors.Join(json.Unmarshal(encoded, &w.Policy), json.Unmarshal(encoded, &apis))
 }
 
 // recorded is a value from outside the workflow that history keeps.

@@ -62,7 +62,7 @@ func (c *call) hold(ctx workflow.Context, step stage.Step) *Error {
 // is false if the call cannot go there.
 func (c *call) resume(ctx workflow.Context, chosen policy.Target) bool {
 	first := c.own
-	if c.api != "" {
+	if c.hasTarget() {
 		first = policy.Target{Provider: cmp.Or(chosen.Provider, first.Provider), Model: cmp.Or(chosen.Model, first.Model)}
 		if !c.canUse(first) && embeddingsKeepModel.applies(ctx) {
 			return false

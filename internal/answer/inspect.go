@@ -31,7 +31,7 @@ func (r *reader) inspect(body []byte) (Answer, *classify.Failure) {
 	case r.API == "" && isNative(root):
 		c.addNative(root)
 	default:
-		return Answer{}, r.unexpectedJSON(body, f)
+		return Answer{}, cmp.Or(r.otherAPI(root), r.unexpectedJSON(body, f))
 	}
 	return Answer{Body: body, Usage: usageOf(f.usage), Ended: hasEnded(f.status)}, r.failureOf(c)
 }

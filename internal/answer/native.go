@@ -2,22 +2,56 @@ package answer
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/llmretry/llmretry/classify"
 )
 
-// The native formats of Anthropic, Gemini and Ollama appear only in saved responses, so they are
-// classified but their streams are not assembled.
+// The native formats of Anthropic, Gemini and Ollama come only from saved responses and from
+// users' own clients, so they are classified but their streams are not assembled.
 
-func isNative(root gjson.Result) bool {
+func isNative(root gjson.Result) bool { return nativeAPI(root) != "" }
+
+// nativeAPI names the vendor's own API that a body or an event is from, if any.
+func nativeAPI(root gjson.Result) string {
 	if root.IsArray() { // Gemini's stream, when not sent as events
 		root = root.Get("0")
 	}
-	kind := root.Get("type").Str
-	return kind == "message" || kind == "message_start" || kind == "content_block_start" || kind == "content_block_delta" ||
-		root.Get("candidates").Exists() || root.Get("promptFeedback").Exists() || root.Get("done").IsBool()
+	switch kind := root.Get("type").Str; {
+	case kind == "message" || kind == "message_start" || kind == "content_block_start" || kind == "content_block_delta":
+		return "Anthropic's Messages API"
+	case root.Get("candidates").Exists() || root.Get("promptFeedback").Exists():
+		return "Gemini's own API"
+	case root.Get("done").IsBool():
+		return "Ollama's own API"
+	default:
+		return ""
+	}
+}
+
+// otherAPI returns a failure if a body or an event is from another API than the one that
+// was called. Asking again would only pay for the same.
+func (r *reader) otherAPI(root gjson.Result) *classify.Failure {
+	looksLike := nativeAPI(root)
+	switch {
+	case root.Get("choices.0").Exists():
+		looksLike = "the chat completions API"
+	case root.Get("object").Str == "response" || strings.HasPrefix(root.Get("type").Str, "response."):
+		looksLike = "the Responses API"
+	case root.Get("data.0.embedding").Exists():
+		looksLike = "the embeddings API"
+	}
+	if looksLike == "" || r.API == "" {
+		return nil
+	}
+	return &classify.Failure{
+		Code:    classify.InvalidRequest,
+		Message: fmt.Sprintf("the answer to this %s call looks like one from %s: check the provider's base_url, or call that API from a wrapped activity", r.API, looksLike),
+		Rule:    "other-api", Reason: "The provider speaks another API than the call does.",
+	}
 }
 
 // addNative reads a whole body or one event.
@@ -41,12 +75,18 @@ type nativeStream struct {
 	completion
 	last   string
 	events int
+	usage  Usage
 }
 
 func (s *nativeStream) add(event gjson.Result) (Delta, bool) {
 	s.addNative(event)
 	s.last = event.Raw
 	s.events++
+	for _, path := range []string{"message.usage", "usage", "usageMetadata"} {
+		sofar := usageOf(event.Get(path)) // each count is the total so far
+		s.usage.InputTokens, s.usage.OutputTokens = max(s.usage.InputTokens, sofar.InputTokens), max(s.usage.OutputTokens, sofar.OutputTokens)
+		s.usage.TotalTokens = max(s.usage.TotalTokens, sofar.TotalTokens, s.usage.InputTokens+s.usage.OutputTokens)
+	}
 	return Delta{}, event.Get("type").Str == "message_stop"
 }
 
@@ -56,5 +96,5 @@ func (s *nativeStream) end(from *stream) (Answer, *classify.Failure) {
 	if s.finish == "" {
 		return Answer{}, unexpectedEOF()
 	}
-	return Answer{Body: reencode([]byte(s.last))}, from.failureOf(s.completion)
+	return Answer{Body: reencode([]byte(s.last)), Usage: s.usage}, from.failureOf(s.completion)
 }

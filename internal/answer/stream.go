@@ -159,6 +159,7 @@ func (s *stream) handleObject(e event) *classify.Failure {
 		return s.handleNotice(e)
 	}
 	if s.answer == nil {
+		s.firstNotice = cmp.Or(s.firstNotice, s.otherAPI(object))
 		return nil // a gateway's preamble
 	}
 	var delta Delta

@@ -24,6 +24,7 @@ const DefaultProvider = "default"
 type Provider struct {
 	Name      string            `yaml:"-"`
 	BaseURL   string            `yaml:"base_url"`
+	API       string            `yaml:"api"`
 	APIKey    string            `yaml:"-"`
 	APIKeyEnv string            `yaml:"api_key_env"`
 	Headers   map[string]string `yaml:"headers"`
@@ -131,7 +132,7 @@ func overlay(code, file Provider) Provider {
 		file.APIKeyFile, file.TokenSource = code.APIKeyFile, code.TokenSource
 	}
 	file.BaseURL, file.Azure = cmp.Or(file.BaseURL, code.BaseURL), cmp.Or(file.Azure, code.Azure)
-	file.Rewrite = code.Rewrite
+	file.API, file.Rewrite = cmp.Or(file.API, code.API), code.Rewrite
 	if file.Rename == nil {
 		file.Rename = code.Rename
 	}

@@ -24,6 +24,8 @@ import (
 // Endpoint is a configured provider, with the environment read in.
 type Endpoint struct {
 	Name string
+	// API is empty for OpenAI's.
+	API string
 	// Unready names a credential that is missing. It fails calls rather than the
 	// config, so that replay tests and other providers work without it. A key file
 	// may yet appear, so only [Endpoint.Ready] covers that.
@@ -44,6 +46,9 @@ type Endpoint struct {
 	tokenSource  func(context.Context) (string, error)
 	keyReads     singleflight.Group
 }
+
+// The APIs other than OpenAI's.
+const anthropic, gemini = "anthropic", "gemini"
 
 // hosted lists the domains that are known to refuse a request without a key.
 var hosted = []string{
@@ -68,6 +73,9 @@ func newEndpoint(p config.Provider) (*Endpoint, error) {
 	if err := e.setURL(p.URL()); err != nil {
 		return nil, fmt.Errorf("%s %w", source, err)
 	}
+	if err := e.setAPI(p); err != nil {
+		return nil, err
+	}
 	if err := e.setHeaders(p.Headers); err != nil {
 		return nil, err
 	}
@@ -82,6 +90,19 @@ func newEndpoint(p config.Provider) (*Endpoint, error) {
 		e.useAzure(*p.Azure)
 	}
 	return e, nil
+}
+
+func (e *Endpoint) setAPI(p config.Provider) error {
+	switch api := strings.ToLower(strings.TrimSpace(p.API)); {
+	case api == "" || api == "openai":
+	case api != anthropic && api != gemini:
+		return fmt.Errorf("api must be openai, anthropic or gemini, not %.40q", p.API)
+	case strings.TrimSpace(p.BaseURL) == "":
+		return fmt.Errorf("api %s needs a base_url", api)
+	default:
+		e.API = api
+	}
+	return nil
 }
 
 func (e *Endpoint) setKey(p config.Provider, keyEnv string) error {

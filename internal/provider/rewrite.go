@@ -73,6 +73,8 @@ func checkNames(key string, names []string) error {
 	return nil
 }
 
+func (r rewriter) isEmpty() bool { return len(r.rename)+len(r.drop)+len(r.set) == 0 && r.custom == nil }
+
 // body returns the request to send. Only a custom function costs a copy of the messages.
 func (r rewriter) body(api answer.API, body transcript.Body) (_ transcript.Body, err error) {
 	if head, changed := r.fields(api, body.Head); changed {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -53,10 +52,7 @@ type Response struct {
 func (e *Endpoint) Create(ctx context.Context, req Request) Response {
 	var err error
 	if req.Body, err = e.rewriter.body(req.API, req.Body); err != nil {
-		return Response{Failure: e.set.RedactFailure(&classify.Failure{
-			Code: classify.InvalidRequest, Message: fmt.Sprintf("provider %q cannot rewrite the request: %v", e.Name, err),
-			Rule: "rewrite", Reason: "No request was sent, since it could not be rewritten for this provider.",
-		})}
+		return Response{Failure: e.set.RedactFailure(e.unrewritable(err))}
 	}
 	return e.send(ctx, req, req.Body.Head, nil, func(ctx context.Context, router *openai.Client) (err error) {
 		switch req.API {
@@ -130,11 +126,9 @@ func (e *Endpoint) exchange(ctx context.Context, as credential, req Request, fie
 
 	resp, err := e.roundTrip(ctx, to, as.key, query, req) //nolint:bodyclose // answer.Read closes it
 	if err != nil {
-		network, _ := errors.AsType[*net.OpError](err)
-		return Response{
-			Failure:     as.redactor.failure(e.set.Classifier.Error(cmp.Or(context.Cause(ctx), err))),
-			Unconnected: network != nil && network.Op == "dial",
-		}
+		failed := e.unanswered(ctx, err)
+		failed.Failure = as.redactor.failure(failed.Failure)
+		return failed
 	}
 	if resp.StatusCode < http.StatusMultipleChoices && req.OnAccepted != nil {
 		req.OnAccepted()
@@ -145,6 +139,12 @@ func (e *Endpoint) exchange(ctx context.Context, as credential, req Request, fie
 
 	got.Body, got.RequestID = as.redactor.answer(got.Body), as.redactor.message(got.RequestID)
 	return Response{Answer: got, Failure: as.redactor.failure(failure), Status: resp.StatusCode, Header: resp.Header}
+}
+
+// unanswered classifies a request that got no response. The failure is not yet redacted.
+func (e *Endpoint) unanswered(ctx context.Context, err error) Response {
+	network, _ := errors.AsType[*net.OpError](err)
+	return Response{Failure: e.set.Classifier.Error(cmp.Or(context.Cause(ctx), err)), Unconnected: network != nil && network.Op == "dial"}
 }
 
 // Streams reports whether a request asks for a stream.

@@ -98,6 +98,18 @@ func (s *Set) named(name string) *Endpoint {
 	return nil
 }
 
+// OtherAPIs maps each provider that does not speak OpenAI's API to the one that it
+// does. The default provider is under the empty name as well.
+func (s *Set) OtherAPIs() map[string]string {
+	apis := map[string]string{}
+	for _, name := range append(s.Names(), "") {
+		if e, _ := s.Endpoint(name); e.API != "" {
+			apis[name] = e.API
+		}
+	}
+	return apis
+}
+
 // Names lists the providers in order.
 func (s *Set) Names() (names []string) {
 	for _, e := range s.endpoints {

@@ -39,6 +39,8 @@ type Call struct {
 	API     answer.API     `json:"api,omitempty"`
 	Target  policy.Target  `json:"target"`
 	Request transcript.Ref `json:"request"`
+	// HasTarget is true for a wrapped activity whose call names a provider or a model.
+	HasTarget bool `json:"has_target,omitempty"`
 	// SwapModel is set when Target.Model is not the request's own.
 	SwapModel bool `json:"swap_model,omitempty"`
 	// Own is the target for which the caller wrote the request, unless that is Target.

@@ -39,7 +39,7 @@ type Progress struct {
 	Keyword  string           `json:"keyword,omitempty"`
 	Attempts []policy.Attempt `json:"attempts"`
 
-	// API or Wrapped says what kind of call it is. Heartbeats have neither.
+	// API is that of a built-in call, and Wrapped marks a wrapped one without a target. Heartbeats have neither.
 	API     answer.API `json:"api,omitempty"`
 	Wrapped bool       `json:"wrapped,omitempty"`
 	// FirstID, in a heartbeat, is the ID of the activity's first attempt.

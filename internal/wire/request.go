@@ -14,8 +14,8 @@ import (
 	"github.com/llmretry/llmretry/internal/transcript"
 )
 
-// maxModelName keeps a name that every record of the log repeats small.
-const maxModelName = 256
+// MaxModelName keeps a name that every record of the log repeats small.
+const MaxModelName = 256
 
 // Field is a top-level field to set in a request.
 type Field struct {
@@ -55,8 +55,8 @@ func EncodeRequest(request any, fields []Field) (body json.RawMessage, model str
 			return nil, "", fmt.Errorf("the field %q cannot be set: %w", f.Name, err)
 		}
 	}
-	if model = gjson.GetBytes(body, "model").String(); len(model) > maxModelName {
-		return nil, "", fmt.Errorf("the model's name is over %d bytes long", maxModelName)
+	if model = gjson.GetBytes(body, "model").String(); len(model) > MaxModelName {
+		return nil, "", fmt.Errorf("the model's name is over %d bytes long", MaxModelName)
 	}
 	return body, model, nil
 }
