@@ -62,6 +62,10 @@ func (f *flight) nextVerdict() time.Time {
 	return f.pending[0].sent.Add(f.verdictTime())
 }
 
+func (f *flight) isPending(seq uint64) bool {
+	return slices.ContainsFunc(f.pending, func(p *Pass) bool { return p.seq == seq })
+}
+
 // settle takes p off the pending list, and reports whether it was on it.
 func (f *flight) settle(p *Pass) bool {
 	i := slices.Index(f.pending, p)

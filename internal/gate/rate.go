@@ -9,7 +9,7 @@ const (
 	minRate = 1.0 / 60
 	// After a refusal the pace restarts at headroom times the sample, but at no less
 	// than maxCut times the last estimate, since another worker may have caused it.
-	headroom = 0.95
+	headroom = 0.98
 	maxCut   = 0.8
 	// A sample of fewer than minSample requests goes on past the next refusal.
 	minSample = 4

@@ -200,7 +200,8 @@ func (t *throttle) refused(now time.Time, p *Pass, wait time.Duration, h hints) 
 // mayBeChance reports whether to pass over a refusal that followed a run of admitted requests.
 func (t *throttle) mayBeChance(p *Pass, run int, first bool) bool {
 	if t.loss.on {
-		return t.loss.refused()
+		// Refusals come back before admissions are known, which must not decide a young test.
+		return t.loss.credit < likelyRandom && t.flight.isPending(p.seq-1) || t.loss.refused()
 	}
 	unexpected := run < shortRun && !t.pause.on && !t.rate.steady() && !t.confirmed() && !p.probe || first && run < cleanRun
 	credit := 0.0
