@@ -23,6 +23,7 @@ type lossTest struct {
 	credit        float64 // the lead of admitted requests over refused ones
 	run           int     // the requests admitted since the last refusal
 	admits        int     // in this test
+	sentBefore    uint64  // the last request that left before this test
 	skip, skipped float64
 }
 

@@ -200,8 +200,9 @@ func (t *throttle) refused(now time.Time, p *Pass, wait time.Duration, h hints) 
 // mayBeChance reports whether to pass over a refusal that followed a run of admitted requests.
 func (t *throttle) mayBeChance(p *Pass, run int, first bool) bool {
 	if t.loss.on {
-		// Refusals come back before admissions are known, which must not decide a young test.
-		return t.loss.credit < likelyRandom && t.flight.isPending(p.seq-1) || t.loss.refused()
+		// Refusals come back before admissions are known, so those of requests that
+		// were already under way count only if they come in a row.
+		return p.seq <= t.loss.sentBefore && t.flight.isPending(p.seq-1) || t.loss.refused()
 	}
 	unexpected := run < shortRun && !t.pause.on && !t.rate.steady() && !t.confirmed() && !p.probe || first && run < cleanRun
 	credit := 0.0
@@ -209,7 +210,7 @@ func (t *throttle) mayBeChance(p *Pass, run int, first bool) bool {
 		credit = 1 // Few limits are so low.
 	}
 	if unexpected && t.loss.start(credit) {
-		t.epoch, t.run = p.seq, 0
+		t.epoch, t.run, t.loss.sentBefore = p.seq, 0, t.flight.seq
 	}
 	return t.loss.on
 }
