@@ -127,7 +127,7 @@ func (w *window) refused(log sendLog, at time.Time, tokens int, probe bool, run 
 			return true
 		}
 	}
-	if w.confirmed && float64(run) >= w.fits[inRequests] {
+	if w.confirmed && used[inRequests] > 0 && float64(run) >= w.fits[inRequests] {
 		// One refusal after a whole window may be only jitter, so it costs one request's room.
 		w.fits = usage{min(w.fits[inRequests], used[inRequests]), min(w.fits[inTokens], used[inTokens])}
 		return true
