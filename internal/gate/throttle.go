@@ -16,6 +16,8 @@ const (
 	shortRun = 5
 	// The size bias at which a limit is taken to count tokens, and half its bound.
 	tokenBias = 2
+	// Under a shared limit, a gate tries at least this many times while its age doubles.
+	sharedGaps = 6
 	// maxCost bounds the weight of one request in the rate.
 	maxCost = 20
 )
@@ -39,7 +41,9 @@ type learned struct {
 	loss           lossTest
 
 	pushedBack time.Time // the latest refusal, or recovery from an outage
-	guessed    bool      // whether the quotas have had their guess in this pause
+	// sharedSince is the first refusal, if it came so early that others probably use the limit too.
+	sharedSince time.Time
+	guessed     bool // whether the quotas have had their guess in this pause
 	// The gate reacted to the refusal of request refusedSeq when those up to epoch
 	// had left, so their fate is old news. Of later ones, run have been admitted.
 	refusedSeq, epoch uint64
@@ -82,13 +86,13 @@ func (t *throttle) next(now time.Time, tokens int) turn {
 	case t.pushedBack.IsZero():
 		return turn{}
 	case t.rate.estimate > 0 && !t.pause.on && !t.loss.on:
-		return turn{due: latest(stated, t.rate.due(t.cost(tokens)))}
+		return turn{due: latest(stated, t.atLatest(t.rate.last, t.rate.due(t.cost(tokens))))}
 	case !t.flight.slowStart(t.run, confident):
 		return turn{due: never}
 	case t.loss.on:
 		return turn{due: stated}
 	}
-	best := turn{due: latest(stated, t.pause.probeAt)}
+	best := turn{due: latest(stated, t.atLatest(t.rate.last, t.pause.probeAt))}
 	if t.pause.on && len(t.flight.pending) > 0 {
 		best.due = never
 	}
@@ -111,6 +115,15 @@ func (t *throttle) next(now time.Time, tokens int) turn {
 		return guess
 	}
 	return best
+}
+
+// atLatest bounds the gap after the last request by the age of a shared limit.
+// Otherwise a worker that lost its share would idle after the others have finished.
+func (t *throttle) atLatest(last, due time.Time) time.Time {
+	if t.sharedSince.IsZero() || t.rate.steady() {
+		return due
+	}
+	return earliest(due, last.Add(max(last.Sub(t.sharedSince)/sharedGaps, minBackoff)))
 }
 
 func (t *throttle) sent(p *Pass) {
@@ -164,6 +177,9 @@ func (t *throttle) admitted(p *Pass, waiting int) {
 // refused takes in that the provider pushed p back.
 func (t *throttle) refused(now time.Time, p *Pass, wait time.Duration, h hints) {
 	first := t.pushedBack.IsZero()
+	if first && p.seq-t.epoch <= 2*shortRun {
+		t.sharedSince = now
+	}
 	t.pushedBack = now
 	total := t.flight.refuse(now, p)
 	t.log.remove(p.seq)
