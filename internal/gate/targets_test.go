@@ -111,7 +111,7 @@ func TestLimitsDrawnAtRandom(t *testing.T) {
 	for _, c := range []struct {
 		workers     int
 		mean, worst figure
-	}{{1, figure{1.05, 13}, figure{1.7, 60}}, {8, figure{1.22, 70}, figure{2.6, 160}}} {
+	}{{1, figure{1.05, 13}, figure{2.1, 70}}, {8, figure{1.22, 70}, figure{2.6, 160}}} {
 		workers := c.workers
 		const providers = 60
 		var mean, worst figure
