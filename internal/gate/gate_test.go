@@ -264,7 +264,7 @@ func TestWaitingEnds(t *testing.T) {
 			for range minKept {
 				d.queue(model, newCall(oneAtATime, urgent))
 			}
-			d.asDeferral(<-kept)
+			assert.False(d, d.asDeferral(<-kept).Outage)
 		})
 	})
 	t.Run("when the limit is taken out of the config", func(t *testing.T) {

@@ -23,8 +23,8 @@ type logEntry struct {
 }
 
 func (l *sendLog) add(e logEntry) {
-	recent := l.after(e.sent.Add(-time.Minute - maxVerdict))
-	*l = append(recent[max(len(recent)-maxLog, 0):], e)
+	*l = l.after(e.sent.Add(-time.Minute - maxVerdict))
+	*l = append((*l)[max(len(*l)-maxLog, 0):], e)
 }
 
 func (l *sendLog) remove(seq uint64) {
