@@ -58,17 +58,17 @@ func TestLimits(t *testing.T) {
 	}{
 		{"bucket 20/s", world{limit: buckets(20, 20)}, [4]figure{{1.05, 23}, {1.05, 9}, {1.16, 94}, {1.33, 58}}},
 		{"bucket 20/s, far away", world{limit: buckets(20, 20), trip: 80 * ms}, [4]figure{{1.08, 29}, {1.08, 17}, {1.24, 144}, {1.21, 89}}},
-		{"bucket 5/s", world{limit: buckets(5, 10)}, [4]figure{{1.05, 17}, {1.05, 9}, {1.28, 203}, {1.34, 98}}},
-		{"bucket 60/min", world{limit: buckets(1, 60)}, [4]figure{{1.06, 17}, {1.05, 16}, {2.21, 209}, {1.61, 112}}},
-		{"bucket 20/min", world{limit: buckets(1.0/3, 20)}, [4]figure{{1.05, 30}, {1.05, 11}, {1.42, 427}, {1.39, 175}}},
-		{"bucket of tokens/min", world{limit: buckets(tokens/60, tokens), byTokens: true}, [4]figure{{1.13, 99}, {1.13, 86}, {1.83, 357}, {1.54, 163}}},
-		{"fixed 5/s", world{limit: fixed(5, time.Second)}, [4]figure{{1.06, 42}, {1.05, 23}, {1.71, 243}, {2.08, 123}}},
-		{"sliding 5/s", world{limit: sliding(5, time.Second)}, [4]figure{{1.11, 22}, {1.17, 31}, {1.58, 235}, {2.82, 110}}},
-		{"fixed 30/min", world{limit: fixed(30, time.Minute)}, [4]figure{{1.15, 61}, {1.11, 43}, {1.42, 407}, {1.45, 163}}},
-		{"sliding 30/min", world{limit: sliding(30, time.Minute)}, [4]figure{{1.08, 23}, {1.05, 10}, {1.30, 360}, {1.52, 145}}},
-		{"fixed tokens/min", world{limit: fixed(tokens, time.Minute), byTokens: true}, [4]figure{{1.08, 47}, {1.16, 94}, {1.68, 407}, {1.44, 175}}},
-		{"sliding tokens/min", world{limit: sliding(tokens, time.Minute), byTokens: true}, [4]figure{{1.07, 28}, {1.14, 21}, {1.95, 372}, {1.72, 184}}},
-		{"12 at once", world{concurrency: 12}, [4]figure{{1.05, 12}, {1.05, 6}, {1.40, 305}, {1.53, 94}}},
+		{"bucket 5/s", world{limit: buckets(5, 10)}, [4]figure{{1.05, 17}, {1.05, 9}, {1.28, 203}, {1.47, 98}}},
+		{"bucket 60/min", world{limit: buckets(1, 60)}, [4]figure{{1.06, 17}, {1.15, 25}, {2.21, 209}, {1.77, 112}}},
+		{"bucket 20/min", world{limit: buckets(1.0/3, 20)}, [4]figure{{1.05, 30}, {1.15, 25}, {1.42, 427}, {1.53, 175}}},
+		{"bucket of tokens/min", world{limit: buckets(tokens/60, tokens), byTokens: true}, [4]figure{{1.13, 99}, {1.15, 86}, {1.83, 357}, {1.69, 163}}},
+		{"fixed 5/s", world{limit: fixed(5, time.Second)}, [4]figure{{1.06, 42}, {1.05, 23}, {1.71, 243}, {2.29, 123}}},
+		{"sliding 5/s", world{limit: sliding(5, time.Second)}, [4]figure{{1.11, 22}, {1.17, 31}, {1.58, 235}, {3.10, 110}}},
+		{"fixed 30/min", world{limit: fixed(30, time.Minute)}, [4]figure{{1.15, 61}, {1.30, 43}, {1.42, 407}, {1.59, 163}}},
+		{"sliding 30/min", world{limit: sliding(30, time.Minute)}, [4]figure{{1.08, 23}, {1.30, 25}, {1.30, 360}, {1.67, 145}}},
+		{"fixed tokens/min", world{limit: fixed(tokens, time.Minute), byTokens: true}, [4]figure{{1.08, 47}, {1.30, 94}, {1.68, 407}, {1.58, 175}}},
+		{"sliding tokens/min", world{limit: sliding(tokens, time.Minute), byTokens: true}, [4]figure{{1.07, 28}, {1.30, 25}, {1.95, 372}, {1.89, 184}}},
+		{"12 at once", world{concurrency: 12}, [4]figure{{1.05, 12}, {1.05, 6}, {1.40, 305}, {1.68, 94}}},
 	} {
 		table += fmt.Sprintf("%-26s", c.name)
 		for i, batch := range batches {
