@@ -60,7 +60,7 @@ func (e *execution) callProvider(ctx context.Context) attempt {
 	if err != nil {
 		return attempt{deferral: &wire.Deferral{Unreadable: err.Error()}}
 	}
-	made := e.throughGate(ctx, body, func(turn *gate.Pass) attempt { return e.send(ctx, to, body, turn.Answered) })
+	made := e.throughGate(ctx, body, func(turn *gate.Pass) attempt { return e.send(ctx, to, body, onAccepted(turn)) })
 	if made.Failure != nil {
 		made.mends = e.mendsFor(made, loaded, recipient)
 	} else if made.deferral == nil {

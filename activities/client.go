@@ -2,7 +2,6 @@ package activities
 
 import (
 	"context"
-	"math"
 	"net/http"
 	"sync"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/llmretry/llmretry/internal/gate"
 	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/internal/transcript"
+	"github.com/llmretry/llmretry/internal/wire"
 )
 
 // Target is where a wrapped activity's attempt should go. It changes when the call fails over.
@@ -38,6 +38,8 @@ func TargetOf(ctx context.Context) Target {
 type transport struct {
 	*execution
 	to *provider.Endpoint
+	// argument is the function's, and stands in for its requests' size.
+	argument transcript.Body
 	// attemptCtx ends with the attempt, whatever context the client gives a request.
 	attemptCtx context.Context
 	inFlight   sync.WaitGroup
@@ -57,7 +59,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(req.Context())
 	stop := context.AfterFunc(t.attemptCtx, func() { cancel(context.Cause(t.attemptCtx)) })
 	url := req.Method + " " + req.URL.Path
-	pass, err := t.begin(ctx, url, req.ContentLength)
+	pass, err := t.begin(ctx, url)
 	if err != nil {
 		if stop(); req.Body != nil {
 			_ = req.Body.Close()
@@ -67,9 +69,11 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	return t.to.Forward(provider.Forwarded{
 		Request: req.WithContext(ctx), ForBackup: t.call.Own != nil && t.call.Own.Provider != t.to.Name, Idle: t.call.Timeouts.Idle,
-		OnAccepted: pass.Answered,
+		OnAccepted: onAccepted(pass),
 		OnEnd: func(resp provider.Response) {
-			pass.Done(t.gateFeedback(t.attemptCtx, resp))
+			if pass != nil {
+				pass.Done(t.gateFeedback(t.attemptCtx, resp))
+			}
 			t.note(url, resp)
 			stop()
 			cancel(nil)
@@ -80,7 +84,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // begin returns a request's turn at the gate. Later requests of an attempt wait as long as it
 // takes, since a deferral would waste the earlier ones. A client's own retry is refused.
-func (t *transport) begin(ctx context.Context, url string, size int64) (*gate.Pass, error) {
+func (t *transport) begin(ctx context.Context, url string) (*gate.Pass, error) {
 	t.mu.Lock()
 	pass, last, isRepeat := t.turn, t.last.Failure, url == t.lastURL
 	t.turn = nil
@@ -99,8 +103,8 @@ func (t *transport) begin(ctx context.Context, url string, size int64) (*gate.Pa
 	case t.to.Unready != nil:
 		err = missingKey(t.to.Unready)
 	case pass == nil && t.isPaced():
-		ticket := t.ticket(transcript.Body{}, math.MaxInt64, nil)
-		ticket.Tokens, ticket.Patience, ticket.MaxStatedWait, ticket.AvoidOutage = int(max(size, 0))/4, math.MaxInt64, math.MaxInt64, false
+		ticket := t.ticket(t.argument, wire.MaxQueued, nil)
+		ticket.Patience, ticket.MaxStatedWait, ticket.AvoidOutage = wire.MaxQueued, wire.MaxQueued, false
 		if pass, err = t.gates.Enter(ctx, gate.Key(t.call.Target), ticket); ctx.Err() == nil && err != nil {
 			err = &classify.Failure{Code: classify.RateLimit, Message: "rate limit: too many calls wait at this worker's gate"}
 		}

@@ -49,6 +49,14 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	return made
 }
 
+// onAccepted takes nil for a request that is not paced.
+func onAccepted(turn *gate.Pass) func() {
+	if turn == nil {
+		return func() {}
+	}
+	return turn.Answered
+}
+
 func (e *execution) isPaced() bool { return !e.config.Pacing.Disabled && e.env.RealTime() }
 
 func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.Pass, *wire.Deferral) {

@@ -24,8 +24,9 @@ func (e *execution) callFunction(ctx context.Context, to *provider.Endpoint, nam
 	if model == name { // which stands in for a model in the log
 		model = ""
 	}
+	body, _ := transcript.NewBody(argument) // without messages it cannot fail
 	invoke := func(turn *gate.Pass) attempt {
-		t := &transport{execution: e, to: to, turn: turn}
+		t := &transport{execution: e, to: to, argument: body, turn: turn}
 		made := e.timed(ctx, 0, func(ctx context.Context) provider.Response {
 			target := Target{Provider: to.Name, Model: to.ModelField(answer.Chat, model), BaseURL: to.BaseURL(model), HTTPClient: &http.Client{Transport: t}}
 			return t.invoke(context.WithValue(ctx, targetKey{}, target), fn)
@@ -38,7 +39,6 @@ func (e *execution) callFunction(ctx context.Context, to *provider.Endpoint, nam
 	if !e.call.HasTarget {
 		return invoke(nil)
 	}
-	body, _ := transcript.NewBody(argument) // without messages it cannot fail
 	return e.throughGate(ctx, body, invoke)
 }
 
