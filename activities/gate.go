@@ -21,8 +21,6 @@ import (
 const (
 	// A deferred call stays away for half its age, within these bounds, unless it is woken.
 	minDeferral, maxDeferral = 5 * time.Second, 5 * time.Minute
-	// Replay visits every blocked coroutine in every workflow task. So where a limit spaces out
-	// the answers to a crowded run, they are reported together, on the clock's whole seconds.
 	reportInterval = time.Second
 	// recheckPatience is short, since a recheck has a backup that is known to work.
 	recheckPatience = time.Second
@@ -36,6 +34,7 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	entered := time.Now()
 	pass, deferral := e.enterGate(ctx, body)
 	if deferral != nil {
+		e.awaitReportTime(ctx)
 		return attempt{deferral: deferral}
 	}
 	queued := time.Since(entered)
@@ -43,10 +42,18 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	pass.Done(e.gateFeedback(ctx, made.Response))
 	made.gateIsFull = e.gates.Spare(gate.Key(e.call.Target)) == 0
 	e.metrics(ctx).Gauge("llmretry_gate_rate").Update(pass.Rate())
-	if e.call.Crowded && queued > reportInterval && made.Failure == nil {
-		sleep(ctx, time.Until(time.Now().Truncate(reportInterval).Add(reportInterval)))
+	if queued > reportInterval && made.Failure == nil {
+		e.awaitReportTime(ctx)
 	}
 	return made
+}
+
+// awaitReportTime lets one workflow task take many of a crowded run's results. Each task
+// costs three events, and a visit to every blocked coroutine in every replay.
+func (e *execution) awaitReportTime(ctx context.Context) {
+	if e.call.Crowded && !e.isStopping() {
+		sleep(ctx, time.Until(time.Now().Truncate(reportInterval).Add(reportInterval)))
+	}
 }
 
 // onAccepted takes nil for a request that is not paced.

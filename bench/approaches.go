@@ -37,6 +37,8 @@ var (
 	statusRule    = baseline("status rule plus Retry-After", statusRuleActivity)
 	officialSDK   = baseline("official openai-go, 100 retries", officialActivity)
 
+	wrappedSDK = approach{"official openai-go, wrapped", "Wrapped", newWrappingWorker}
+
 	approaches = []approach{ours, defaultPolicy, statusRule, officialSDK}
 )
 
@@ -57,6 +59,27 @@ func newPluginWorker(c client.Client, queue, providerURL string) (worker.Worker,
 		return nil, err
 	}
 	return worker.New(c, queue, worker.Options{Plugins: []worker.Plugin{plugin}}), nil
+}
+
+// newWrappingWorker calls OpenAI's own client from a wrapped activity.
+func newWrappingWorker(c client.Client, queue, providerURL string) (worker.Worker, error) {
+	w, err := newPluginWorker(c, queue, providerURL)
+	if err != nil {
+		return nil, err
+	}
+	activities.Register(w, "Chat", func(ctx context.Context, request official.ChatCompletionNewParams) (json.RawMessage, error) {
+		target := activities.TargetOf(ctx)
+		api := official.NewClient(option.WithBaseURL(target.BaseURL), option.WithHTTPClient(target.HTTPClient))
+		response, err := api.Chat.Completions.New(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		return json.RawMessage(response.RawJSON()), nil
+	})
+	w.RegisterWorkflowWithOptions(func(ctx workflow.Context, in workflows.Input) (*workflows.Result[json.RawMessage], error) {
+		return workflows.Do[json.RawMessage](ctx, "Chat", in.Request, workflows.WithModel("bench"))
+	}, workflow.RegisterOptions{Name: "Wrapped"})
+	return w, nil
 }
 
 // chatActivity makes a request, and returns an answer that JSON can carry.

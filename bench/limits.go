@@ -57,7 +57,7 @@ func benchLimits(ctx context.Context, _ *testEnv) error {
 		}
 		l.report(results, trials)
 		if i == 0 && *limitChart != "" {
-			if err := os.WriteFile(*limitChart, chart(l, trials), 0o644); err != nil {
+			if err := os.WriteFile(*limitChart, chart(l, slices.Delete(trials, 1, 2)), 0o644); err != nil {
 				return err
 			}
 		}
@@ -69,27 +69,27 @@ func benchLimits(ctx context.Context, _ *testEnv) error {
 // exception is the default policy, which sleeps for most of its trial. The official client,
 // which retries without the server, runs during the later part of it.
 func (l load) runTrials(ctx context.Context) ([]trial, error) {
-	trials := []trial{{approach: ours}}
+	trials := []trial{{approach: ours}, {approach: wrappedSDK}}
 	if *limitOthers {
 		trials = append(trials, trial{approach: defaultPolicy}, trial{approach: officialSDK}, trial{approach: statusRule})
 	}
-	if err := withEnv(ctx, l.runner(&trials[0])); err != nil || !*limitOthers {
+	if err := errors.Join(withEnv(ctx, l.runner(&trials[0])), withEnv(ctx, l.runner(&trials[1]))); err != nil || !*limitOthers {
 		return trials, err
 	}
 	err := withEnv(ctx, func(ctx context.Context, env *testEnv) error {
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return l.runner(&trials[1])(ctx, env) })
+		group.Go(func() error { return l.runner(&trials[2])(ctx, env) })
 		select {
 		case <-time.After(l.ideal() / 2):
 		case <-ctx.Done():
 		}
-		group.Go(func() error { return l.runner(&trials[2])(ctx, env) })
+		group.Go(func() error { return l.runner(&trials[3])(ctx, env) })
 		return group.Wait()
 	})
 	if err != nil {
 		return nil, err
 	}
-	return trials, withEnv(ctx, l.runner(&trials[3]))
+	return trials, withEnv(ctx, l.runner(&trials[4]))
 }
 
 // runner returns a function that runs a trial and records it in result.

@@ -62,7 +62,7 @@ func serveAsWorker(specJSON string) error {
 	if err := json.Unmarshal([]byte(specJSON), &spec); err != nil {
 		return err
 	}
-	named, err := choose(slices.Concat(approaches, loops), []string{spec.Approach}, func(c approach) string { return c.name })
+	named, err := choose(slices.Concat(approaches, loops, []approach{wrappedSDK}), []string{spec.Approach}, func(c approach) string { return c.name })
 	if err != nil {
 		return err
 	}

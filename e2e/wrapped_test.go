@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,10 +20,13 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/policy"
+	"github.com/llmretry/llmretry/starter"
 	"github.com/llmretry/llmretry/workflows"
 )
 
@@ -97,4 +104,81 @@ func TestWrappedGoOpenAIClientKeepsRetryAfterBesideThePlainActivity(t *testing.T
 	require.NoError(t, r.execute(CallsOwnActivity).Get(r.ctx, nil))
 	seen := provider.Requests()
 	assert.GreaterOrEqual(t, seen[1].Time.Sub(seen[0].Time), 2*time.Second)
+}
+
+// post sends a chat request through the target's client, to the target unless url is set.
+func post(ctx context.Context, url string) (string, error) {
+	target := activities.TargetOf(ctx)
+	body := strings.NewReader(`{"model":"` + target.Model + `","max_tokens":5}`)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, cmp.Or(url, target.BaseURL)+"/chat/completions", body)
+	if err != nil {
+		return "", err
+	}
+	resp, err := target.HTTPClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	if resp.StatusCode != http.StatusOK {
+		err = errors.New("it went wrong")
+	}
+	return string(answer), err
+}
+
+func Post(ctx workflow.Context, url string) (*workflows.Result[string], error) {
+	return workflows.Do[string](ctx, "Post", url, workflows.WithModel("m"))
+}
+
+func postSetup(patch string, providers ...activities.Provider) setup {
+	return setup{policy: patch, options: llmretry.Options{Providers: providers}, register: func(w worker.Worker) {
+		w.RegisterWorkflow(Post)
+		activities.Register(w, "Post", post)
+	}}
+}
+
+func TestWrappedCallWithATargetHasEveryStage(t *testing.T) {
+	backup := llmtest.NewProvider(overloaded, overloaded, ok)
+	t.Cleanup(backup.Close)
+	r := newRig(t, llmtest.NewProvider(noCredit), postSetup(
+		`{"retry":{"max_retries":0},"fallback":{"enabled":false},"outage":{"timeout":"1m"},"failover":[{"provider":"backup","model":"b"}]}`,
+		activities.Provider{Name: "backup", BaseURL: backup.URL, Rename: map[string]string{"max_tokens": "max_completion_tokens"}}))
+	var result workflows.Result[string]
+	require.NoError(t, r.execute(Post, "").Get(r.ctx, &result))
+	assert.Equal(t, "retry1:QUOTA retry1:SERVER outage1:SERVER outage2:OK", story(result.Attempts))
+	assert.JSONEq(t, `{"model":"b","max_completion_tokens":5}`, string(backup.Requests()[0].Body))
+	assert.Len(t, host.Of(r.plugin).Gates(), 2)
+	r.replays("", Post)
+}
+
+func TestTargetsClientKeepsTheKeyFromOtherHosts(t *testing.T) {
+	const key = "the-providers-own-key"
+	elsewhere := llmtest.NewProvider(ok)
+	t.Cleanup(elsewhere.Close)
+	provider := llmtest.NewProvider(llmtest.Step{Status: http.StatusTemporaryRedirect, Header: map[string]string{"Location": elsewhere.URL + "/chat/completions"}})
+	r := newRig(t, provider, postSetup("", activities.Provider{Name: "default", BaseURL: provider.URL, APIKey: key, Headers: map[string]string{"X-Token": key}}))
+	require.NoError(t, r.execute(Post, "").Get(r.ctx, nil))
+	require.NoError(t, r.execute(Post, elsewhere.URL).Get(r.ctx, nil))
+	assert.Equal(t, "Bearer "+key, provider.Requests()[0].Header.Get("Authorization"))
+	require.Len(t, elsewhere.Requests(), 2)
+	for _, request := range elsewhere.Requests() {
+		assert.NotContains(t, fmt.Sprint(request.Header), key)
+	}
+}
+
+func TestAnswerOfAnotherAPIIsBoughtOnce(t *testing.T) {
+	t.Parallel()
+	for looksLike, body := range map[string]string{
+		"Anthropic's Messages API": `{"type":"message","content":[{"type":"text","text":"hi"}],"stop_reason":"end_turn"}`,
+		"Gemini's own API":         `data: {"candidates":[{"content":{"parts":[{"text":"hi"}]},"finishReason":"STOP"}]}` + "\n\n",
+		"Ollama's own API":         `{"message":{"content":"hi"},"done":false}` + "\n" + `{"done":true}`,
+		"the Responses API":        `{"object":"response","status":"completed","output":[]}`,
+	} {
+		t.Run(looksLike, func(t *testing.T) {
+			r := newRig(t, llmtest.NewProvider(llmtest.Step{Body: body}), setup{})
+			_, err := r.Chat(r.ctx, hello, starter.CallOptions{})
+			assert.Contains(t, requireFailure(t, err, classify.InvalidRequest, policy.NotRetried).Message, looksLike)
+			assert.Equal(t, 1, r.requests())
+		})
+	}
 }
