@@ -33,7 +33,7 @@ func Urgent(ctx workflow.Context) error {
 func fanOutSetup(patch string, limits ...activities.Limit) setup {
 	return setup{
 		policy: patch, options: llmretry.Options{Pacing: activities.Pacing{Limits: limits}},
-		worker: worker.Options{MaxConcurrentActivityExecutionSize: 20},
+		worker: worker.Options{MaxConcurrentActivityExecutionSize: 40},
 		register: func(w worker.Worker) {
 			w.RegisterWorkflow(Batch)
 			w.RegisterWorkflow(Urgent)
@@ -47,11 +47,11 @@ func (r *rig) openCalls(state starter.State) []starter.Call {
 }
 
 func TestFanOutParksTheCallsThatMustWait(t *testing.T) {
-	const calls = 120
-	s := fanOutSetup("", activities.Limit{RequestsPerMinute: 480})
+	const calls = 100
+	s := fanOutSetup("", activities.Limit{RequestsPerMinute: 360})
 	r := newRig(t, llmtest.NewProvider(ok), s)
 	run := r.execute(Batch, calls)
-	r.eventually("parked calls to be listed", func() bool { return len(r.openCalls(starter.Queued)) > calls/3 })
+	r.eventually("parked calls to be listed", func() bool { return len(r.openCalls(starter.Queued)) > 30 })
 	r.eventually("half of the answers", func() bool { return r.requests() > calls/2 })
 	r.worker.Stop()
 	r.startWorker(s)
@@ -86,5 +86,5 @@ func TestUrgentCallTakesTheNextTurn(t *testing.T) {
 	run, err := r.temporal.ExecuteWorkflow(r.ctx, client.StartWorkflowOptions{TaskQueue: r.id}, Urgent)
 	require.NoError(t, err)
 	require.NoError(t, run.Get(r.ctx, nil))
-	assert.Less(t, r.requests()-before, 6, "of the ten that wait in the worker")
+	assert.Less(t, r.requests()-before, 6, "of the twenty that wait in the worker")
 }

@@ -173,6 +173,8 @@ func (c *call) activityOptions(ctx workflow.Context, input *wire.Call) workflow.
 		Priority:            workflow.GetActivityOptions(ctx).Priority,
 		StartToCloseTimeout: wire.MaxQueued + input.Timeouts.Request.Std() + wire.AttemptGrace,
 		HeartbeatTimeout:    c.policy.Timeouts.Heartbeat.Std(),
+		// Woken calls spread to other workers, whose answers wake the calls that wait for those.
+		DisableEagerExecution: input.Woken,
 		// The activity states each delay itself; these apply after a crash.
 		RetryPolicy: &temporal.RetryPolicy{
 			InitialInterval:    retry.InitialDelay.Std(),
