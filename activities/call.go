@@ -16,6 +16,7 @@ import (
 	"github.com/llmretry/llmretry/internal/provider"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
+	"github.com/llmretry/llmretry/internal/vectors"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -65,6 +66,9 @@ func (e *execution) callProvider(ctx context.Context) attempt {
 		made.mends = e.mendsFor(made, loaded, recipient)
 	} else if made.deferral == nil {
 		e.target.keepMends(recipient.Mends)
+		if e.call.Pack {
+			made.Body = vectors.Pack(made.Body)
+		}
 	}
 	return made
 }
@@ -126,6 +130,9 @@ func (e *execution) run(ctx context.Context, try func(*execution, context.Contex
 		case step.Action == stage.Retry && e.call.Pending != nil: // a retry of this activity could only poll
 			return e.deferred(wire.Deferral{Wait: step.Wait}, made.pending), nil
 		case step.Action != stage.Retry || !e.canWaitHere(made.Failure.Wait, step.Wait.Std()):
+			if keepsPartialAnswer(made.Failure) && !e.canStore(context.WithoutCancel(ctx), made.Body) {
+				made.Body = nil
+			}
 			return wire.Result{}, e.toError(made, step)
 		}
 		if e.waitHere(ctx, step.Wait.Std()); e.isStopping() {
@@ -208,6 +215,10 @@ func (e *execution) deferred(deferral wire.Deferral, pending *wire.Pending) wire
 	return wire.Result{Deferred: &deferral, Pending: pending, Attempts: e.log()}
 }
 
+func keepsPartialAnswer(f *classify.Failure) bool {
+	return f.Code == classify.OutputLimit || f.Code == classify.ContentFilter
+}
+
 // toError returns the activity's error: retryable with the step's wait, or final.
 // It has no cause, since Temporal would store a cause's text unredacted.
 func (e *execution) toError(made attempt, step stage.Step) error {
@@ -217,7 +228,7 @@ func (e *execution) toError(made attempt, step stage.Step) error {
 	// the server truncates a retried failure that is over 4 KiB.
 	if step.Stop != "" || e.call.TimeLeft > 0 || e.info.Attempt >= e.call.AttemptsLeft() {
 		details.Attempts, details.StillPending = e.log(), made.pending != nil
-		if (f.Code == classify.OutputLimit || f.Code == classify.ContentFilter) && len(made.Body) <= answer.MaxSize {
+		if keepsPartialAnswer(f) {
 			details.Response = made.Body
 		}
 	} else if e.call.Crowded {

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -31,16 +32,24 @@ func (e *execution) report(ctx context.Context, result wire.Result, failure erro
 	if !e.isStopping() && len(result.Body) <= largeAnswer {
 		return result, failure
 	}
+	if !e.canStore(ctx, result.Body) {
+		return wire.Result{}, e.unstorable(ctx, result)
+	}
 	switch err := e.env.Complete(ctx, result, failure); {
 	case err == nil:
 		return wire.Result{}, activity.ErrResultPending
 	case result.Body != nil && wire.IsTooLarge(err):
-		e.update(func(p *wire.Progress) { p.Attempts = p.Attempts[:len(p.Attempts)-1] })
-		made := failedWith(wire.Unstorable())
-		return wire.Result{}, e.toError(made, e.logFailure(ctx, e.nextRecord(made), made.Failure))
+		return wire.Result{}, e.unstorable(ctx, result)
 	default:
 		return result, failure
 	}
+}
+
+// unstorable turns the attempt that gave a result into a final failure.
+func (e *execution) unstorable(ctx context.Context, result wire.Result) error {
+	e.update(func(p *wire.Progress) { p.Attempts = slices.Clone(result.Attempts[:len(result.Attempts)-1]) })
+	made := failedWith(wire.Unstorable("the answer", len(result.Body)))
+	return e.toError(made, e.logFailure(ctx, e.nextRecord(made), made.Failure))
 }
 
 // keep holds a result that the SDK has been given until it has arrived, or ctx ends. If the

@@ -41,7 +41,7 @@ func (r *runner) Register(registry host.ActivityRegistry) {
 	// user's activity or tool of the same name. That is why they have a prefix.
 	for name, fn := range map[string]any{
 		wire.CallActivity: r.llmretryCall, wire.PollActivity: r.llmretryPoll, wire.CancelActivity: r.llmretryCancel,
-		wire.CopyActivity: r.llmretryCopy, wire.PollersActivity: llmretryHasPollers,
+		wire.CopyActivity: r.llmretryCopy, wire.PollersActivity: llmretryHasPollers, wire.CanStoreActivity: llmretryCanStore,
 	} {
 		registry.RegisterActivityWithOptions(fn, activity.RegisterOptions{Name: name})
 	}

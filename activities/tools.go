@@ -18,6 +18,9 @@ func (r *runner) runTool(ctx context.Context, tool func(context.Context) (any, e
 	if errors.Is(err, activity.ErrResultPending) {
 		r.awaitCompletion(context.WithoutCancel(ctx))
 	}
+	if err == nil {
+		err = checkToolResult(ctx, result)
+	}
 	return result, err
 }
 

@@ -86,7 +86,7 @@ func encodeResult(out any) (json.RawMessage, *classify.Failure) {
 	case err != nil:
 		return nil, wire.Refused(classify.InvalidRequest, "the result cannot be stored as JSON: %v", err)
 	case len(body) > answer.MaxSize:
-		return nil, wire.Refused(classify.RequestTooLarge, "the result is %d bytes, and Temporal can store %d", len(body), answer.MaxSize)
+		return nil, wire.Refused(classify.RequestTooLarge, "the result is %d bytes, over the limit of %d MiB; store it elsewhere and return its key", len(body), answer.MaxSize>>20)
 	}
 	return body, nil
 }

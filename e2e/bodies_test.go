@@ -67,7 +67,7 @@ func TestOversizedAnswerIsNeverBoughtAgain(t *testing.T) {
 	r := newRig(t, llmtest.NewProvider(llmtest.Answer(strings.Repeat("x", 3<<20))), withBackup(t, backup,
 		`{"retry":{"mode":"any"},"fallback":{"keywords":["a"]},"failover":[{"provider":"backup"}],"hold":{"codes":["REQUEST_TOO_LARGE"]}}`))
 	_, err := r.chat()
-	_ = requireFailure(t, err, classify.RequestTooLarge, policy.NotRetried)
+	assert.Regexp(t, `is 3145\d+ bytes.*ExternalStorage`, requireFailure(t, err, classify.RequestTooLarge, policy.NotRetried).Message)
 	assert.Equal(t, 1, r.requests())
 	assert.Empty(t, backup.Requests())
 }

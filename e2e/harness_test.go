@@ -78,6 +78,7 @@ type setup struct {
 	register func(worker.Worker)
 	worker   worker.Options
 	codec    converter.PayloadCodec
+	storage  converter.ExternalStorage
 	// rpc sees each request of the rig's client and of its workers.
 	rpc              grpc.UnaryClientInterceptor
 	workerHeartbeats time.Duration
@@ -99,7 +100,7 @@ func newRig(t *testing.T, provider *llmtest.Provider, s setup) *rig {
 
 	var err error
 	logger := slog.New(slog.NewTextHandler(&r.logs, nil))
-	options := client.Options{HostPort: serverAddr, Identity: "e2e", Logger: log.NewStructuredLogger(logger)}
+	options := client.Options{HostPort: serverAddr, Identity: "e2e", Logger: log.NewStructuredLogger(logger), ExternalStorage: s.storage}
 	if options.WorkerHeartbeatInterval = s.workerHeartbeats; s.rpc != nil {
 		options.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(s.rpc)}
 	}

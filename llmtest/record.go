@@ -15,6 +15,8 @@ import (
 // Record saves the history of a workflow's latest run at path, for [Replay].
 // The runs that it continued from go beside it: "agent.json" is preceded by
 // "agent.before-1.json", and that by "agent.before-2.json".
+//
+// Payloads in external storage stay there, so give that storage to [NewReplayer].
 func Record(ctx context.Context, c client.Client, workflowID, path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err

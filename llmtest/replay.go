@@ -48,8 +48,8 @@ type Replayer struct {
 	worker.WorkflowReplayer
 }
 
-// NewReplayer is for what [Replay] cannot say: a data converter, or workflows
-// registered under other names. It adds the plugin, unless options have one.
+// NewReplayer is for what [Replay] cannot say: a data converter, the client's external
+// storage, or workflows registered under other names. It adds the plugin, unless options have one.
 func NewReplayer(options worker.WorkflowReplayerOptions) (*Replayer, error) {
 	// Replay runs no activity, so the environment's provider is of no concern.
 	plugin, err := llmretry.New(llmretry.Options{Providers: []activities.Provider{{BaseURL: "http://127.0.0.1"}}})

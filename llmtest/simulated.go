@@ -34,6 +34,8 @@ func (simulated) Heartbeat(ctx context.Context, details ...any) error {
 
 func (simulated) Complete(context.Context, any, error) error { return errors.ErrUnsupported }
 
+func (simulated) CheckSize(context.Context, any) error { return nil }
+
 func (simulated) Steer(context.Context, wire.Steer) error { return errors.ErrUnsupported }
 
 func (simulated) DropHeartbeatTimeout(context.Context) error { return nil }

@@ -14,14 +14,15 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// MaxRequestSize is the size in bytes of the largest request that fits a workflow's
-// input. A workflow that builds its request itself may send up to 32 MiB.
-const MaxRequestSize = 1792 << 10
+// MaxRequestSize is the size in bytes of the largest request. Past Temporal's limit on
+// a payload, usually 2 MiB, the Temporal client and the workers need external storage.
+const MaxRequestSize = transcript.MaxSize - 1 // a transcript ends its line
 
 // ErrDifferentRequest means that an ID already belongs to another call.
 var ErrDifferentRequest = errors.New("the id already belongs to a different request")
@@ -42,7 +43,7 @@ func (c *Client) start(ctx context.Context, workflowType string, request any, op
 		return nil, refuse(classify.InvalidRequest, "%v", err)
 	}
 	if len(body) > MaxRequestSize {
-		return nil, refuse(classify.RequestTooLarge, "the request is %d bytes, and a workflow's input can be at most %d", len(body), MaxRequestSize)
+		return nil, refuse(classify.RequestTooLarge, "the request is %d bytes, over the limit of %d MiB; send files by URL or by id", len(body), transcript.MaxSize>>20)
 	}
 	input := workflows.AgentInput{Input: workflows.Input{Request: body, Provider: options.Provider, Policy: options.Policy}}
 	if workflowType == workflows.AgentWorkflow {
@@ -53,15 +54,23 @@ func (c *Client) start(ctx context.Context, workflowType string, request any, op
 		return nil, refuse(classify.InvalidRequest, "the policy is not valid JSON: %v", err)
 	}
 
+	var memo map[string]any
+	if workflowType == workflows.EmbeddingsWorkflow {
+		memo = map[string]any{wire.JoinsMemo: true}
+	}
 	run, err := c.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID:                                       options.ID,
 		TaskQueue:                                c.options.TaskQueue,
 		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
+		Memo:                                     memo,
 		EnableEagerStart:                         c.options.EagerStart,
 	}, workflowType, json.RawMessage(encoded))
 	if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); taken {
 		return c.temporal.GetWorkflow(ctx, options.ID, ""), c.checkSame(ctx, options.ID, workflowType, encoded)
+	}
+	if err != nil && wire.IsTooLarge(err) {
+		return nil, &workflows.Error{Failure: *wire.Unstorable("the request", len(body)), Stop: policy.NotRetried}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the call: %w", err)
@@ -85,8 +94,8 @@ func (c *Client) checkSame(ctx context.Context, id, workflowType string, input j
 		return fmt.Errorf("cannot join call %s: %w", id, err)
 	}
 	var stored json.RawMessage
-	if err := c.decoder(id).FromPayloads(started.GetInput(), &stored); err != nil {
-		return fmt.Errorf("cannot read the request of call %s; does the starter have the client's data converter? %w", id, err)
+	if err := c.decodeStored(ctx, id, c.decoder(id), started.GetInput(), &stored); err != nil {
+		return fmt.Errorf("cannot read the request of call %s; does the starter have the client's data converter and storage? %w", id, err)
 	}
 	if started.GetWorkflowType().GetName() != workflowType || !reflect.DeepEqual(normalize(stored), normalize(input)) {
 		return fmt.Errorf("%s: %w", id, ErrDifferentRequest)

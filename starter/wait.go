@@ -42,6 +42,9 @@ func (c *Client) wait(ctx context.Context, run client.WorkflowRun, result any, o
 	})
 
 	err := get(ctx, run, result)
+	if err == nil {
+		err = c.completeResult(ctx, run, result)
+	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -156,7 +156,7 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 		}
 		messages, err := tools.run(ctx, calls, got.truncated)
 		if err == nil {
-			err = appendTo(a.conversation, messages)
+			err = withoutDeadlockDetection(ctx, func() error { return appendTo(a.conversation, messages) })
 		}
 		if err != nil || leave() {
 			return nil, err

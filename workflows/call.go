@@ -37,6 +37,10 @@ type callSpec struct {
 	newBytes int
 	// inBatch is true if the call can be suspended. See [batch].
 	inBatch bool
+	// pack is set for a part of an embeddings request.
+	pack bool
+	// answerSize is about how large the answer will be, or 0 if only other answers can tell.
+	answerSize int
 }
 
 // call is one call on its way through the stages.
@@ -78,6 +82,8 @@ type call struct {
 	// scheduled is the activity that is under way, if any, and input is its input.
 	scheduled *scheduled
 	input     *wire.Call
+	// room is what that activity has reserved of the run's history.
+	room room
 	// resumable tells when a suspended call can go on.
 	resumable func() bool
 	// waking is set while the call waits on a timer.

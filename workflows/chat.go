@@ -54,9 +54,14 @@ func Responses[R ResponsesRequest](ctx workflow.Context, request R, opts ...Opti
 }
 
 // Embeddings is [Chat] for embeddings. It never fails over to another model,
-// whose vectors could not be compared with this one's.
+// whose vectors could not be compared with this one's. A long list of inputs is
+// sent in parts, each a call of its own, and the result has their answers joined.
 func Embeddings[R EmbeddingsRequest](ctx workflow.Context, request R, opts ...Option) (*EmbeddingsResult, error) {
-	return decoded[openai.EmbeddingResponse](callOnce(ctx, answer.Embeddings, request, newOptions(opts)))
+	var e embedding
+	if err := e.send(ctx, request, newOptions(opts)); err != nil {
+		return nil, err
+	}
+	return e.result(ctx)
 }
 
 // Do runs an activity that was added with activities.Register. The result's

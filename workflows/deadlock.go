@@ -15,6 +15,14 @@ func withoutDeadlockDetection(ctx workflow.Context, encode func() error) error {
 	return err
 }
 
+// calmly is [withoutDeadlockDetection] for work that cannot fail.
+func calmly(ctx workflow.Context, work func()) {
+	_ = withoutDeadlockDetection(ctx, func() error {
+		work()
+		return nil
+	})
+}
+
 type encoder struct {
 	converter.DataConverter
 	encode func() error

@@ -59,6 +59,9 @@ func (c *call) schedule(ctx workflow.Context) *Error {
 	if !c.enterLine(ctx) {
 		return errSuspended
 	}
+	if failure := c.awaitRoom(ctx); failure != nil {
+		return failure
+	}
 	if c.outOfTime(ctx, 0) || c.pending != nil && c.pollingLeft(ctx) <= 0 {
 		return c.timedOut(ctx)
 	}
@@ -69,6 +72,7 @@ func (c *call) schedule(ctx workflow.Context) *Error {
 	if c.format1 && c.run.reserve(ctx) != nil { // any other call has its place in a line
 		return canceled()
 	}
+	c.reserveRoom()
 	c.input = c.nextInput(ctx)
 	c.activities++
 	c.probe = false
@@ -80,6 +84,7 @@ func (c *call) schedule(ctx workflow.Context) *Error {
 func (c *call) collect(ctx workflow.Context) (wire.Result, *Error) {
 	var result wire.Result
 	err := c.scheduled.await(ctx, &result)
+	c.releaseRoom(len(result.Body))
 	if c.scheduled = nil; c.format1 {
 		c.run.load--
 	}
@@ -146,7 +151,7 @@ func (c *call) nextInput(ctx workflow.Context) *wire.Call {
 		Since: c.since, Probe: c.probe, Patient: c.wasParked, Crowded: len(c.run.open) >= crowd,
 		NoOutageWait: stage.OutageTimeout(c.policy) == 0 && !c.format1, Woken: c.outage.woken,
 		FailingSince: c.failures.since, WasRefused: c.failures.Free > 0,
-		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended,
+		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended, Pack: c.pack,
 	}
 	c.newBytes = 0
 	if c.target != c.callersTarget() {

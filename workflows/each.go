@@ -29,9 +29,18 @@ func ResponsesEach[R ResponsesRequest](ctx workflow.Context, requests []R, opts 
 
 // EmbeddingsEach is [ChatEach] for [Embeddings].
 func EmbeddingsEach[R EmbeddingsRequest](ctx workflow.Context, requests []R, opts ...Option) ([]*EmbeddingsResult, []error) {
-	return each(ctx, len(requests), decoded[openai.EmbeddingResponse], func(ctx workflow.Context, i int) (callSpec, error) {
-		return requestSpec(ctx, answer.Embeddings, requests[i], newOptions(opts))
-	})
+	all := make([]*embedding, len(requests))
+	eachCall(ctx, len(requests), func(ctx workflow.Context, i int) (callSpec, error) {
+		all[i] = new(embedding)
+		return all[i].firstSpec(ctx, requests[i], newOptions(opts))
+	}, func(i int, got reply, err error) { all[i].accept(got, err) })
+	sendRest(ctx, all...)
+
+	results, errs := make([]*EmbeddingsResult, len(all)), make([]error, len(all))
+	for i, e := range all {
+		results[i], errs[i] = e.result(ctx)
+	}
+	return results, errs
 }
 
 // DoEach is [ChatEach] for [Do].
@@ -69,6 +78,12 @@ func (c *call) suspendUntil(ready func() bool) bool {
 
 func each[T any](ctx workflow.Context, n int, decode func(reply, error) (T, error), specOf func(workflow.Context, int) (callSpec, error)) ([]T, []error) {
 	results, errs := make([]T, n), make([]error, n)
+	eachCall(ctx, n, specOf, func(i int, got reply, err error) { results[i], errs[i] = decode(got, err) })
+	return results, errs
+}
+
+// eachCall makes n calls as a batch, and tells ended of each.
+func eachCall(ctx workflow.Context, n int, specOf func(workflow.Context, int) (callSpec, error), ended func(int, reply, error)) {
 	var b batch
 	for next := 0; next < n || b.open > 0; {
 		awaitRegardless(ctx, func() bool {
@@ -78,11 +93,10 @@ func each[T any](ctx workflow.Context, n int, decode func(reply, error) (T, erro
 			for end := min(next+lookahead, n); next < end; next++ {
 				i := next
 				b.start(ctx, func(ctx workflow.Context) (callSpec, error) { return specOf(ctx, i) },
-					func(got reply, err error) { results[i], errs[i] = decode(got, err) })
+					func(got reply, err error) { ended(i, got, err) })
 			}
 		}
 	}
-	return results, errs
 }
 
 // hasRoom is false until each new call has shown whether it is parked.

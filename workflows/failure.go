@@ -41,7 +41,7 @@ func (c *call) failureOf(ctx workflow.Context, input *wire.Call, err error) *Err
 func (c *call) foreignFailure(err error) *classify.Failure {
 	switch {
 	case wire.IsTooLarge(err):
-		return wire.Unstorable()
+		return wire.Unstorable("the answer", 0)
 	case !isNotRegistered(err):
 		return wire.Refused(classify.Unknown, "%s failed: %s", c.activityType(), wire.Clip(rootMessage(err), 500))
 	case c.activity != "":

@@ -69,13 +69,9 @@ func llmretryResponses(ctx workflow.Context, input json.RawMessage) (*rawResult,
 	return callWorkflow(ctx, answer.Responses, input)
 }
 
-func llmretryEmbeddings(ctx workflow.Context, input json.RawMessage) (*rawResult, error) {
-	return callWorkflow(ctx, answer.Embeddings, input)
-}
-
 func callWorkflow(ctx workflow.Context, api answer.API, input json.RawMessage) (*rawResult, error) {
 	var in Input
-	if err := decodeInput(input, &in); err != nil {
+	if err := withoutDeadlockDetection(ctx, func() error { return decodeInput(input, &in) }); err != nil {
 		return nil, err
 	}
 	got, err := callOnce(ctx, api, in.Request, in.options())
@@ -87,7 +83,7 @@ func callWorkflow(ctx workflow.Context, api answer.API, input json.RawMessage) (
 
 func llmretryAgent(ctx workflow.Context, input json.RawMessage) (*AgentResult, error) {
 	var in agentInput
-	if err := decodeInput(input, &in); err != nil {
+	if err := withoutDeadlockDetection(ctx, func() error { return decodeInput(input, &in) }); err != nil {
 		return nil, err
 	}
 	a := &agent{AgentOptions: in.AgentOptions}

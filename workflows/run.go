@@ -44,6 +44,7 @@ type run struct {
 	carriedIn, carriedOut int
 
 	copyBarrier
+	historyBudget
 
 	// load is the weight of the pending activities.
 	load      int
@@ -65,6 +66,7 @@ func (r *run) start(ctx workflow.Context) error {
 	}
 	r.info, r.lines, r.outages = workflow.GetInfo(ctx), map[lineKey]*line{}, map[string]*outage{}
 	r.open, r.carried = map[int]*call{}, map[string]transcript.Snapshot{}
+	r.answers = map[string]answerSizes{}
 	r.signals = workflow.GetSignalChannel(ctx, wire.SteerSignal)
 	workflow.GoNamed(ctx, ownCoroutine, r.listen)
 	return errors.Join(

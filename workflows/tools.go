@@ -120,6 +120,8 @@ func (t *toolbox) call(ctx workflow.Context, function gjson.Result, mayBeCut boo
 		case isNotRegistered(err): // its message lists the worker's other activities
 			t.missing = name
 			return fmt.Sprintf("Error: %s is not available at the moment.", name), nil
+		case isUnstorable(err):
+			return tooLargeContent(name, err), nil
 		case !timedOut:
 			return fmt.Sprintf("Error: %s failed: %s", name, wire.Clip(rootMessage(err), 4<<10)), nil
 		case !neverStarted:
@@ -137,7 +139,10 @@ func (t *toolbox) activityOptions(name string, checkAfter time.Duration) workflo
 		TaskQueue:           t.queue(),
 		Summary:             fmt.Sprintf("tool %s · turn %d", escapeMarkdown(name, 100), t.turns),
 		StartToCloseTimeout: t.timeout(),
-		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: int32(min(max(t.ToolAttempts, 1), math.MaxInt32))},
+		RetryPolicy: &temporal.RetryPolicy{
+			MaximumAttempts:        int32(min(max(t.ToolAttempts, 1), math.MaxInt32)),
+			NonRetryableErrorTypes: []string{wire.SizeErrorType},
+		},
 	}
 	switch r := t.conversation.run; {
 	case options.TaskQueue != r.info.TaskQueueName:
@@ -199,6 +204,27 @@ func contentOf(ctx workflow.Context, result workflow.Future) string {
 		return text
 	}
 	return cmp.Or(string(value), "null")
+}
+
+// isUnstorable tells Temporal's refusal of a tool's result from a tool's own error in the same words.
+func isUnstorable(err error) bool {
+	if application, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return application.Type() == wire.SizeErrorType
+	}
+	_, byServer := errors.AsType[*temporal.ServerError](err)
+	return byServer && wire.IsTooLarge(err)
+}
+
+// tooLargeContent has the result's size if the tool's worker has measured it.
+func tooLargeContent(tool string, err error) string {
+	size := "over the server's limit, which is usually 2 MiB"
+	if application, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		if bytes := 0; application.HasDetails() && application.Details(&bytes) == nil {
+			size = fmt.Sprintf("%d bytes", bytes)
+		}
+	}
+	return fmt.Sprintf("Error: %s ran, but its result is too large to store: it is %s. Ask it for less at a time. "+
+		"For larger results, its worker needs Temporal's external storage.", tool, size)
 }
 
 // rootMessage leaves out Temporal's wrapping, which names workers and event ids.

@@ -30,6 +30,8 @@ const (
 	everyTargetCounts    change = "llmretry.every-target-counts"
 	conversationStays    change = "llmretry.conversation-stays"
 	cutCallIsNotRun      change = "llmretry.cut-call-is-not-run"
+	embeddingsAreSplit   change = "llmretry.embeddings-are-split"
+	fullHistoryIsRefused change = "llmretry.full-history-is-refused"
 )
 
 // applies is false while replaying a history from before the change.

@@ -24,7 +24,7 @@ func TestExplainJSON(t *testing.T) {
 		{"echoed key", "HTTP/1.1 401\n\nbad key " + key, `["AUTH",false,null,false]`},
 		{"own keyword", "HTTP/1.1 400\n\nflumph", `["INVALID_REQUEST",false,null,true]`},
 		{"cut stream", ok + `data: {"choices":[{"delta":{"content":"a"}}]}` + "\n\n", `["TRANSPORT",true,null,true]`},
-		{"too large", ok + `{"choices":[{"message":{"content":"` + strings.Repeat("a", 2<<20) + `"}}]}`, `["REQUEST_TOO_LARGE",false,null,false]`},
+		{"too large", ok + `{"choices":[{"message":{"content":"` + strings.Repeat("a", 32<<20) + `"}}]}`, `["REQUEST_TOO_LARGE",false,null,false]`},
 		{"answer", ok + `{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}]}`, `[null,false,null,false]`},
 		{"bare CRs", strings.ReplaceAll(savedThrottle, "\n", ""), `[null,false,null,false,"its lines end in a bare carriage return: save it with LF or CRLF line ends"]`},
 		{"empty", "", `[null,false,null,false,"not an HTTP response: it is empty"]`},

@@ -127,7 +127,7 @@ func TestBadInputGetsOneClearMessage(t *testing.T) {
 		"not an object":   {request("b.json", "[]"), invalid, "must be a JSON object"},
 		"ambiguous API":   {request("c.json", `{"model":"m","input":"hi"}`), invalid, "--api responses or --api embeddings"},
 		"Latin-1":         {request("d.json", "{\"messages\":[\"caf\xe9\"]}"), invalid, "not UTF-8"},
-		"huge request":    {request("e.json", strings.Repeat(" ", 8<<20)), "REQUEST_TOO_LARGE", "over the limit"},
+		"huge request":    {request("e.json", strings.Repeat(" ", 65<<20)), "REQUEST_TOO_LARGE", "over the limit"},
 		"missing config":  {prompt("--config", "none.yaml"), invalid, "none.yaml"},
 		"broken config":   {prompt("--config", u.write("a.yaml", "retry: {max_retrys: 1}")), invalid, "retry.max_retrys: unknown key"},
 		"no key":          {prompt("--config", u.write("b.yaml", "providers: {p: {api_key_env: UNSET}}")), "AUTH", "UNSET is not set"},

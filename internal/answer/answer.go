@@ -21,8 +21,8 @@ import (
 	"github.com/llmretry/llmretry/classify"
 )
 
-// MaxSize is the largest [Answer.Body]. It leaves room for the attempt log in Temporal's 2 MiB payload.
-const MaxSize = 1792 << 10
+// MaxSize is the largest [Answer.Body]. Whether Temporal can store that much depends on its client.
+const MaxSize = 32 << 20
 
 // maxText is how much is read of a body that cannot be an answer.
 const maxText = 64 << 10
@@ -241,6 +241,6 @@ func noProgress() *classify.Failure {
 
 func tooLarge() *classify.Failure {
 	return &classify.Failure{Code: classify.RequestTooLarge, Final: true,
-		Message: fmt.Sprintf("the answer is larger than the %d KiB that Temporal can store; ask for less at a time", MaxSize>>10),
+		Message: fmt.Sprintf("the answer is over the limit of %d MiB; ask for less at a time", MaxSize>>20),
 		Rule:    "answer-too-large", Reason: "The answer cannot be stored, and asking again would only pay for it twice."}
 }

@@ -193,13 +193,13 @@ func TestSizeLimit(t *testing.T) {
 	require.Nil(t, failure)
 	assert.Len(t, got.Body, answer.MaxSize)
 
-	for _, body := range []string{sized(answer.MaxSize+1, "x"), sized(answer.MaxSize+1, " "), sized(answer.MaxSize/2, "<")} {
+	for _, body := range []string{sized(answer.MaxSize+1, "x"), sized(answer.MaxSize+1, " "), sized(answer.MaxSize/5, "<")} {
 		_, failure = read(answer.Chat, body)
 		require.Equal(t, classify.RequestTooLarge, codeOf(failure))
 		assert.True(t, failure.Final)
 	}
 
-	pretty := `{"data":[{"embedding":[` + strings.Repeat("\n        0.012345,", answer.MaxSize/10) + `1]}]}`
+	pretty := `{"data":[{"embedding":[` + strings.Repeat("\n        0.012345,", answer.MaxSize/17) + `1]}]}`
 	require.Greater(t, len(pretty), answer.MaxSize)
 	_, failure = read(answer.Embeddings, pretty)
 	assert.Nil(t, failure)
@@ -223,8 +223,8 @@ func TestEndlessBodiesEnd(t *testing.T) {
 		"empty chunks":      {200, "", sse(`{"id":"` + kilobyte + `","choices":[]}`), classify.Timeout, most},
 		"content":           {200, "", sse(delta(`{"content":"` + kilobyte + `"}`)), classify.RequestTooLarge, 2 * answer.MaxSize},
 		"response's deltas": {200, "", sse(`{"type":"response.output_text.delta","delta":"` + kilobyte + `"}`), classify.RequestTooLarge, 2 * answer.MaxSize},
-		"one line":          {200, `data: {"choices":[{"delta":{"content":"`, kilobyte, classify.RequestTooLarge, most},
-		"one error event":   {200, `data: {"error":{"code":503,"message":"`, kilobyte, classify.Server, most},
+		"one line":          {200, `data: {"choices":[{"delta":{"content":"`, kilobyte, classify.RequestTooLarge, 2 * answer.MaxSize},
+		"one error event":   {200, `data: {"error":{"code":503,"message":"`, kilobyte, classify.Server, 2 * answer.MaxSize},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rest := &endless{text: tt.repeat}

@@ -11,7 +11,10 @@ import (
 )
 
 // maxDocument bounds a body that is mostly indentation.
-const maxDocument = 8 * MaxSize
+const maxDocument = 2 * MaxSize
+
+// maxPrealloc is as far as a Content-Length is believed.
+const maxPrealloc = 4 << 20
 
 // readDocument reads a body that starts like JSON.
 func (r *reader) readDocument(body io.Reader, sizeHint int64) (Answer, *classify.Failure) {
@@ -31,7 +34,7 @@ func (r *reader) readDocument(body io.Reader, sizeHint int64) (Answer, *classify
 // readWithinLimit stops early, with whole false, once the body would exceed MaxSize even without
 // whitespace.
 func readWithinLimit(body io.Reader, sizeHint int64) (raw []byte, whole bool, err error) {
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(sizeHint, 0), MaxSize)+bytes.MinRead))
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(sizeHint, 0), maxPrealloc)+bytes.MinRead))
 	for room := MaxSize; room >= 0 && buf.Len() <= maxDocument; {
 		start := buf.Len()
 		n, err := io.CopyN(buf, body, int64(max(room, 64<<10))+1)

@@ -11,7 +11,7 @@ import (
 
 // maxEvent bounds one event. The last event of a Responses stream contains the whole answer, maybe
 // indented.
-const maxEvent = 4 * MaxSize
+const maxEvent = MaxSize + 8<<20
 
 var errEventTooLarge = errors.New("event too large")
 

@@ -15,10 +15,11 @@ import (
 )
 
 const (
-	// maxIdle is how many bytes may pass without the answer growing.
-	maxIdle = 2 * maxEvent
-	// maxStream allows for framing a hundred times the size of the answer.
-	maxStream = 128 * MaxSize
+	// maxIdle is how many bytes may pass without the answer growing. A line counts for at most
+	// maxIdleLine, since a Responses stream repeats its answer in several events.
+	maxIdle, maxIdleLine = 14 << 20, 1 << 20
+	// maxStream allows for framing a hundred times the size of the longest text that models write.
+	maxStream = 224 << 20
 )
 
 // assembler builds one API's answer from its events.
@@ -66,7 +67,8 @@ func (r *reader) readStream(body *bufio.Reader) (Answer, *classify.Failure) {
 }
 
 func (s *stream) consume(events *eventReader) *classify.Failure {
-	for size, grewAt := 0, 0; !s.done; {
+	for size, idle := 0, 0; !s.done; {
+		before := events.bytesRead
 		e, err := events.next()
 		switch {
 		case errors.Is(err, errEventTooLarge):
@@ -77,15 +79,16 @@ func (s *stream) consume(events *eventReader) *classify.Failure {
 		if failure := s.handle(e); failure != nil {
 			return failure
 		}
+		idle += min(events.bytesRead-before, maxIdleLine)
 		if s.answer != nil && s.answer.size() != size {
-			size, grewAt = s.answer.size(), events.bytesRead
+			size, idle = s.answer.size(), 0
 		}
 		switch {
 		case size > MaxSize, events.bytesRead > maxStream:
 			return tooLarge()
 		case err != nil:
 			return nil
-		case !s.done && events.bytesRead-grewAt > maxIdle:
+		case !s.done && idle > maxIdle:
 			return noProgress()
 		}
 	}

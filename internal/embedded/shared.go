@@ -70,6 +70,7 @@ func Join(ctx context.Context, dir string, opts Options) (*Shared, error) {
 	if err := s.findOrStartIfRoom(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.background.Go(func() { s.sweepPayloads(running) })
 	if s.stopServer != nil {
 		return s, nil
 	}
@@ -84,9 +85,10 @@ func Join(ctx context.Context, dir string, opts Options) (*Shared, error) {
 // and follows it promptly through a takeover. It logs to Options.Logger.
 func (s *Shared) ClientOptions() client.Options {
 	return client.Options{
-		HostPort:  "passthrough:///embedded", // only a name: the dialer finds the server, and adds TLS
-		Namespace: namespace,
-		Logger:    log.NewStructuredLogger(s.server.logger()),
+		HostPort:        "passthrough:///embedded", // only a name: the dialer finds the server, and adds TLS
+		Namespace:       namespace,
+		ExternalStorage: Storage(string(s.dir)),
+		Logger:          log.NewStructuredLogger(s.server.logger()),
 		ConnectionOptions: client.ConnectionOptions{
 			GrpcCompression: &client.GrpcCompressionNone{}, // on loopback it only costs CPU
 			DialOptions: []grpc.DialOption{

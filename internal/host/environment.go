@@ -2,12 +2,14 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	activitypb "go.temporal.io/api/activity/v1"
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
@@ -30,6 +32,8 @@ type Environment interface {
 	Heartbeat(ctx context.Context, details ...any) error
 	// Complete reports the activity's result or failure at once.
 	Complete(ctx context.Context, result any, failure error) error
+	// CheckSize returns the error with which Temporal would refuse a value as a payload, if any.
+	CheckSize(ctx context.Context, value any) error
 	// Steer signals the activity's workflow.
 	Steer(ctx context.Context, steer wire.Steer) error
 	// DropHeartbeatTimeout lets the activity stay open without heartbeats.
@@ -73,6 +77,19 @@ func (Server) Complete(ctx context.Context, result any, failure error) error {
 		Namespace: info.Namespace, WorkflowID: info.WorkflowExecution.ID,
 		ActivityType: info.ActivityType.Name, WorkflowType: info.WorkflowType.Name, TaskQueue: info.TaskQueue,
 	})
+}
+
+// CheckSize sends the value to a run that does not exist, which changes nothing. Only that takes in
+// the client's codec, its external storage and the server's limit, none of which the SDK tells.
+func (Server) CheckSize(ctx context.Context, value any) error {
+	const noRun = "00000000-0000-4000-8000-000000000000"
+	ctx, cancel := context.WithTimeout(ctx, rpcTimeout)
+	defer cancel()
+	_, err := activity.GetClient(ctx).QueryWorkflow(ctx, activity.GetInfo(ctx).WorkflowExecution.ID, noRun, wire.CallsQuery, value)
+	if _, passed := errors.AsType[*serviceerror.NotFound](err); passed {
+		return nil
+	}
+	return err
 }
 
 // Steer implements [Environment].

@@ -50,6 +50,8 @@ type Call struct {
 	Learned dialect.Learned `json:"learned,omitempty"`
 	// Mended counts the call's mended attempts on this target so far.
 	Mended int `json:"mended,omitempty"`
+	// Pack is set for a part of an embeddings request, whose vectors are stored packed.
+	Pack bool `json:"pack,omitempty"`
 
 	// Pending, for [PollActivity], stands in for the Request.
 	Pending *Pending `json:"pending,omitempty"`

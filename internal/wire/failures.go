@@ -2,7 +2,6 @@ package wire
 
 import (
 	"fmt"
-	"regexp"
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/policy"
@@ -64,14 +63,3 @@ func Refused(code classify.Code, format string, args ...any) *classify.Failure {
 		Rule: "refused", Reason: "llmretry itself refused it.",
 	}
 }
-
-// Unstorable is the failure of an answer that a payload codec grew past Temporal's limit.
-func Unstorable() *classify.Failure {
-	return Refused(classify.RequestTooLarge, "the answer, once encoded, is too large for Temporal to store")
-}
-
-// The server, the SDK and gRPC each refuse a size in words only.
-var tooLarge = regexp.MustCompile(`exceeds size limit|TMPRL1103|larger than max`)
-
-// IsTooLarge reports whether err is Temporal's refusal of a payload's size.
-func IsTooLarge(err error) bool { return tooLarge.MatchString(err.Error()) }

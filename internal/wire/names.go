@@ -15,6 +15,8 @@ const (
 	CancelActivity  = "llmretry.CancelResponse"
 	CopyActivity    = "llmretry.CopyTranscript"
 	PollersActivity = "llmretry.HasPollers"
+	// CanStoreActivity takes a size in bytes, and returns whether a payload can have it.
+	CanStoreActivity = "llmretry.CanStore"
 	// WrappedPrefix comes before a wrapped activity's name, which leaves that name
 	// free for the plain activity that older runs and agents' tools call.
 	WrappedPrefix = "llmretry.Do."

@@ -23,7 +23,7 @@ import (
 )
 
 // maxFile leaves room for the indentation that is removed before a request is stored.
-const maxFile = 4 * starter.MaxRequestSize
+const maxFile = 2 * (starter.MaxRequestSize + 1)
 
 var workflowOf = map[answer.API]string{
 	answer.Chat:       workflows.ChatWorkflow,

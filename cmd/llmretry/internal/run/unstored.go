@@ -29,8 +29,14 @@ type answerCopier struct {
 
 func (c *answerCopier) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	out, err := c.Next.ExecuteActivity(ctx, in)
-	if result, ok := out.(wire.Result); ok && result.Body != nil && activity.GetInfo(ctx).WorkflowExecution.ID == c.to.id {
+	if result, ok := out.(wire.Result); ok && result.Body != nil && !isPart(in) && activity.GetInfo(ctx).WorkflowExecution.ID == c.to.id {
 		c.to.answer.Store(&result.Body)
 	}
 	return out, err
+}
+
+// isPart is true for one of several calls that make up the answer.
+func isPart(in *interceptor.ExecuteActivityInput) bool {
+	call, _ := in.Args[0].(wire.Call)
+	return call.Pack
 }
