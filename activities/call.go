@@ -102,10 +102,13 @@ func (e *execution) run(ctx context.Context, try func(*execution, context.Contex
 		made := try(e, ctx)
 		switch cause := context.Cause(ctx); {
 		case made.Failure == nil && made.deferral == nil:
+			result := wire.Result{Body: made.Body, Pending: made.pending, Full: made.gateIsFull}
 			if made.pending == nil {
-				e.logSuccess(ctx, made)
+				result.Unfit = e.checkOutput(ctx, made.Body)
+				e.logAnswer(ctx, made, result.Unfit)
 			}
-			return wire.Result{Body: made.Body, Pending: made.pending, Full: made.gateIsFull, Attempts: e.log()}, nil
+			result.Attempts = e.log()
+			return result, nil
 		case errors.Is(cause, errAbandoned):
 			return wire.Result{}, temporal.NewCanceledError()
 		case made.deferral != nil && errors.Is(cause, errPaused): // completing would undo the operator's pause
@@ -157,15 +160,21 @@ func (e *execution) logLostAttempts(ctx context.Context) error {
 
 func (e *execution) nextRecord(made attempt) policy.Attempt {
 	record := attempts.Next(e.snapshot(), time.Now().Add(-made.took), made.Failure)
-	record.Duration = policy.Duration(made.took.Round(time.Millisecond))
+	record.Duration, record.Usage = policy.Duration(made.took.Round(time.Millisecond)), made.Usage
 	return record
 }
 
-func (e *execution) logSuccess(ctx context.Context, made attempt) {
+// logAnswer logs an attempt that was answered. If the answer is unfit, the workflow decides what follows.
+func (e *execution) logAnswer(ctx context.Context, made attempt, unfit string) {
 	record := e.nextRecord(made)
 	record.Status, record.RequestID = made.Status, wire.Clip(made.RequestID, 100)
 	e.record(record)
-	e.observeSuccess(ctx, record, made.Usage)
+	if unfit == "" {
+		e.observeSuccess(ctx, record)
+		return
+	}
+	record.Code = classify.InvalidOutput
+	e.observeFailure(ctx, record, wire.Unfit(unfit))
 }
 
 // logMended logs a refusal that spends no retry, since the next request will differ.

@@ -118,12 +118,9 @@ func (t *transport) begin(ctx context.Context, url string) (*gate.Pass, error) {
 func (t *transport) note(url string, resp provider.Response) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	sum := t.last.Usage
-	resp.Usage.InputTokens += sum.InputTokens
-	resp.Usage.OutputTokens += sum.OutputTokens
-	resp.Usage.TotalTokens += sum.TotalTokens
 	// A refusal is not free if the attempt has already paid for another request.
-	resp.Free = resp.Free && sum.TotalTokens == 0
+	resp.Free = resp.Free && t.last.Usage.TotalTokens == 0
+	resp.Usage = resp.Usage.Plus(t.last.Usage)
 	t.last, t.lastURL = resp, url
 }
 

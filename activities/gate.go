@@ -21,7 +21,7 @@ import (
 const (
 	// A deferred call stays away for half its age, within these bounds, unless it is woken.
 	minDeferral, maxDeferral = 5 * time.Second, 5 * time.Minute
-	reportInterval = time.Second
+	reportInterval           = time.Second
 	// recheckPatience is short, since a recheck has a backup that is known to work.
 	recheckPatience = time.Second
 )

@@ -11,15 +11,13 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/llmretry/llmretry/classify"
-	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
 
-func (e *execution) observeSuccess(ctx context.Context, record policy.Attempt, usage answer.Usage) {
+func (e *execution) observeSuccess(ctx context.Context, record policy.Attempt) {
 	e.count(ctx, "llmretry_attempts", 1, map[string]string{"stage": string(record.Stage), "code": "OK"})
-	e.count(ctx, "llmretry_tokens", usage.InputTokens, map[string]string{"kind": "input"})
-	e.count(ctx, "llmretry_tokens", usage.OutputTokens, map[string]string{"kind": "output"})
+	e.countTokens(ctx, record.Usage)
 	if record.Number > 1 || record.Stage != policy.RetryStage || e.call.Via != "" {
 		e.count(ctx, "llmretry_rescues", 1, map[string]string{"stage": cmp.Or(e.call.Via, string(record.Stage))})
 	}
@@ -28,6 +26,7 @@ func (e *execution) observeSuccess(ctx context.Context, record policy.Attempt, u
 // observeFailure logs the rule and not the provider's message, which can quote the prompt.
 func (e *execution) observeFailure(ctx context.Context, record policy.Attempt, f *classify.Failure) {
 	e.count(ctx, "llmretry_attempts", 1, map[string]string{"stage": string(record.Stage), "code": string(f.Code)})
+	e.countTokens(ctx, record.Usage)
 	fields := []any{
 		"provider", record.Target.Provider, "model", record.Target.Model,
 		"stage", string(record.Stage), "number", record.Number, "code", string(f.Code), "status", f.Status,
@@ -38,6 +37,11 @@ func (e *execution) observeFailure(ctx context.Context, record policy.Attempt, f
 		fields = append(fields, "wait", record.Wait.String())
 	}
 	activity.GetLogger(ctx).Warn("LLM attempt failed", fields...)
+}
+
+func (e *execution) countTokens(ctx context.Context, usage policy.Usage) {
+	e.count(ctx, "llmretry_tokens", usage.InputTokens, map[string]string{"kind": "input"})
+	e.count(ctx, "llmretry_tokens", usage.OutputTokens, map[string]string{"kind": "output"})
 }
 
 func logPanic(ctx context.Context) {

@@ -108,7 +108,7 @@ func (e *execution) providerRequest(ctx context.Context, streamed bool) provider
 				}
 			}()
 			sink(token)
-		}, provider.Token{WorkflowID: run.ID, RunID: run.RunID, Call: e.call.Number, Attempt: e.attemptID()})
+		}, provider.Token{WorkflowID: run.ID, RunID: run.RunID, UpdateID: e.call.UpdateID, Call: e.call.Number, Attempt: e.attemptID()})
 	}
 	return req
 }

@@ -9,6 +9,8 @@ type Sink func(Token)
 // that it has seen for the call.
 type Token struct {
 	WorkflowID, RunID string
+	// UpdateID is set if the call is made in the handler of an Update.
+	UpdateID string
 	// Call tells a run's calls apart, counting from 1.
 	Call int
 	// Attempt counts the call's attempts from 1, across stages, targets and workers.

@@ -46,6 +46,9 @@ func (e *execution) body(r request, model string, to dialect.Recipient) (body tr
 			return body, err
 		}
 	}
+	if r, err = r.quoting(e.call.API, e.call.Rejected); err != nil {
+		return body, err
+	}
 	if e.call.API != answer.Chat || to.TakesAllAsWritten() {
 		return transcript.NewBody(r.head, r.messages)
 	}

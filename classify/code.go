@@ -25,7 +25,8 @@ const (
 	Quota                 Code = "QUOTA"
 	ContextWindowExceeded Code = "CONTEXT_WINDOW_EXCEEDED"
 	RequestTooLarge       Code = "REQUEST_TOO_LARGE"
-	OutputLimit           Code = "OUTPUT_LIMIT" // the token limit ended the answer before anything usable
+	OutputLimit           Code = "OUTPUT_LIMIT"   // the token limit ended the answer before anything usable
+	InvalidOutput         Code = "INVALID_OUTPUT" // the answer does not fit the caller's schema or check
 	ContentFilter         Code = "CONTENT_FILTER"
 	NotFound              Code = "NOT_FOUND"
 	InvalidRequest        Code = "INVALID_REQUEST"
@@ -45,7 +46,7 @@ var (
 
 var (
 	transientCodes = []Code{RateLimit, Server, Timeout, Transport, EmptyResponse}
-	permanentCodes = []Code{Auth, Quota, ContextWindowExceeded, RequestTooLarge, OutputLimit, ContentFilter, NotFound, InvalidRequest}
+	permanentCodes = []Code{Auth, Quota, ContextWindowExceeded, RequestTooLarge, OutputLimit, InvalidOutput, ContentFilter, NotFound, InvalidRequest}
 )
 
 // Codes returns every code: the transient ones, the permanent ones, then [Unknown] and [Aborted].

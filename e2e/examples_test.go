@@ -12,13 +12,17 @@ import (
 	"github.com/llmretry/llmretry/llmtest"
 )
 
+func exampleEnv(provider *llmtest.Provider) []string {
+	return append(os.Environ(), "TEMPORAL_ADDRESS="+serverAddr, "TEMPORAL_NAMESPACE=default", "TEMPORAL_API_KEY=",
+		"TEMPORAL_PROFILE=", "TEMPORAL_CONFIG_FILE="+os.DevNull, "OPENAI_BASE_URL="+provider.URL, "OPENAI_API_KEY=")
+}
+
 // runExample runs a command in dir, against the tests' server and this provider.
 func runExample(t *testing.T, provider *llmtest.Provider, dir, program string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), program, args...)
 	command.Dir = dir
-	command.Env = append(command.Environ(), "TEMPORAL_ADDRESS="+serverAddr, "TEMPORAL_NAMESPACE=default", "TEMPORAL_API_KEY=",
-		"TEMPORAL_PROFILE=", "TEMPORAL_CONFIG_FILE="+os.DevNull, "OPENAI_BASE_URL="+provider.URL, "OPENAI_API_KEY=")
+	command.Env = exampleEnv(provider)
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return string(output)

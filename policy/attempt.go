@@ -25,6 +25,8 @@ type Attempt struct {
 	// Message is the start of the failure's message.
 	Message   string `json:"message,omitempty"`
 	RequestID string `json:"request_id,omitempty"`
+	// Usage is zero if the provider reported none. A failed attempt can have some.
+	Usage Usage `json:"usage,omitzero"`
 	// Wait is the delay chosen before the next attempt. Why explains it, or
 	// why there was none.
 	Wait Duration `json:"wait,omitempty"`

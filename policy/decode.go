@@ -69,6 +69,7 @@ func (p *Policy) keys() keys {
 		"failover": &p.Failover,
 		"outage":   keys{"timeout": &p.Outage.Timeout},
 		"hold":     keys{"codes": &p.Hold.Codes, "timeout": &p.Hold.Timeout},
+		"output":   keys{"check": &p.Output.Check},
 		"timeouts": keys{"request": &p.Timeouts.Request, "idle": &p.Timeouts.Idle, "call": &p.Timeouts.Call, "heartbeat": &p.Timeouts.Heartbeat},
 	}
 }

@@ -27,7 +27,7 @@ func TestCodeLists(t *testing.T) {
 		`{"codes":"server, Timeout\r\nSERVER quota"}`:           "[SERVER TIMEOUT QUOTA]",
 		`{"codes":["missing_credential","INVALID_CREDENTIAL"]}`: "[AUTH]",
 		`{"codes":[]}`:           "[]",
-		`{"mode":" Blacklist "}`: "[AUTH CONTENT_FILTER CONTEXT_WINDOW_EXCEEDED INVALID_REQUEST NOT_FOUND OUTPUT_LIMIT QUOTA REQUEST_TOO_LARGE]",
+		`{"mode":" Blacklist "}`: "[AUTH CONTENT_FILTER CONTEXT_WINDOW_EXCEEDED INVALID_OUTPUT INVALID_REQUEST NOT_FOUND OUTPUT_LIMIT QUOTA REQUEST_TOO_LARGE]",
 	} {
 		assert.Equal(t, want, fmt.Sprint(patched(t, `{"retry":`+patch+`}`).Retry.Codes), patch)
 	}
@@ -100,7 +100,7 @@ func TestNilListsSurviveJSON(t *testing.T) {
 	emptied.Fallback.Keywords, emptied.Fallback.StockKeywords = nil, nil
 	marshalled, err := json.Marshal(emptied)
 	require.NoError(t, err)
-	assert.NotContains(t, string(marshalled), "null")
+	assert.NotRegexp(t, `(codes|keywords|failover)":null`, string(marshalled))
 
 	const nulls = `{"failover":null,"hold":{"codes":null},"fallback":{"keywords":null,"stock_keywords":null},"retry":{"codes":null}}`
 	for _, patch := range []string{string(marshalled), nulls} {

@@ -24,6 +24,7 @@ type Policy struct {
 	Outage   OutageWait `json:"outage"`
 	Hold     Hold       `json:"hold"`
 	Timeouts Timeouts   `json:"timeouts"`
+	Output   Output     `json:"output"`
 }
 
 // Retry is the first stage: the activity's own Temporal retry policy.
@@ -108,6 +109,12 @@ type Timeouts struct {
 	Heartbeat Duration `json:"heartbeat"`
 }
 
+// Output is about the answers to requests that ask for JSON.
+type Output struct {
+	// Check asks again for an answer that does not parse, or breaks the request's schema.
+	Check bool `json:"check"`
+}
+
 // Default returns the policy that applies when nothing is configured.
 func Default() Policy {
 	return Policy{
@@ -140,6 +147,7 @@ func Default() Policy {
 		Failover: []Target{},
 		Hold:     Hold{Codes: Codes{}, Timeout: Duration(24 * time.Hour)},
 		Timeouts: Timeouts{Request: Duration(10 * time.Minute), Idle: Duration(5 * time.Minute), Heartbeat: Duration(time.Minute)},
+		Output:   Output{Check: true},
 	}
 }
 

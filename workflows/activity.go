@@ -22,8 +22,8 @@ func (r *run) reserve(ctx workflow.Context) error {
 	return err
 }
 
-func (r *run) schedule(ctx workflow.Context, options workflow.ActivityOptions, activityType string, input any) *scheduled {
-	return &scheduled{workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), activityType, input), r, options}
+func (r *run) schedule(ctx workflow.Context, options workflow.ActivityOptions, activity, input any) *scheduled {
+	return &scheduled{workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), activity, input), r, options}
 }
 
 // await gets the activity's result, and tells the activity how it ended.

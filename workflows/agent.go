@@ -3,7 +3,9 @@ package workflows
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sashabaranov/go-openai"
 	"github.com/tidwall/gjson"
@@ -40,18 +42,15 @@ type AgentResult struct {
 	Response openai.ChatCompletionResponse `json:"-"`
 	Raw      json.RawMessage               `json:"response"`
 	Turns    int                           `json:"turns"`
-	Usage    Usage                         `json:"usage"`
+	// Usage sums every attempt, the failed ones too, and ByTarget splits that by target.
+	Usage    Usage                `json:"usage"`
+	ByTarget policy.UsageByTarget `json:"usage_by_target,omitempty"`
+	// Messages are those that [Conversation.Run] has added. They do not cross Temporal.
+	Messages []json.RawMessage `json:"-"`
 	// Stopped is the limit that ended the loop: "max_turns" or "max_total_tokens"
 	// while the model still wanted tools, or "length" if the token limit cut its
 	// last reply. It is empty if the model finished.
 	Stopped string `json:"stopped,omitempty"`
-}
-
-// Usage is the sum of every turn's tokens.
-type Usage struct {
-	PromptTokens     int `json:"prompt_tokens"`
-	CompletionTokens int `json:"completion_tokens"`
-	TotalTokens      int `json:"total_tokens"`
 }
 
 // Text returns the text of the last response.
@@ -67,34 +66,63 @@ func (r *AgentResult) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Agent asks the model, runs the tools that it calls, and repeats until the
-// model calls none. A tool is the activity with the function's name, and takes
-// the arguments object. Only tools that the request declares can run; a failed
-// tool, an unknown name or broken arguments go back to the model as a message.
+// Agent runs the tool loop of [Conversation.Run] on a new conversation.
 //
 // Agent cannot continue your workflow as new. When history grows long, it moves
 // the rest of the loop to a child [AgentWorkflow], which can, and returns that
-// one's result. A hook given with [OnOverflow] cannot move, so such a loop stays
-// in the run, and fails if that nears Temporal's limits.
+// one's result. Functions given with [OnOverflow] or [WithTools] cannot move, so
+// such a loop stays in the run, and fails if that nears Temporal's limits.
 func Agent[R ChatRequest](ctx workflow.Context, request R, loop AgentOptions, opts ...Option) (*AgentResult, error) {
 	a := &agent{AgentOptions: loop}
 	o := newOptions(opts)
-	ownHook := o.shrink != nil
+	canMove := o.shrink == nil && len(o.tools) == 0
 	if err := a.start(ctx, request, nil, o); err != nil {
 		return nil, err
 	}
-	result, err := a.loop(ctx, func() bool { return ShouldContinueAsNew(ctx) && !ownHook || nearLimits(workflow.GetInfo(ctx)) })
+	result, err := a.loop(ctx, func() bool { return ShouldContinueAsNew(ctx) && canMove || nearLimits(workflow.GetInfo(ctx)) })
 	switch {
-	case err != nil:
-		return nil, err
-	case result != nil:
-		return result, decodeResponse(result.Raw, &result.Response)
-	case ownHook:
-		return nil, refuse(classify.RequestTooLarge, "the run's history is nearly full after %d turns; "+
-			"use AgentOptions.DropOldest, or a Conversation and continue-as-new", a.turns)
-	default:
+	case result != nil || err != nil:
+		return a.conclude(result, err)
+	case canMove:
 		return a.moveToChild(ctx)
+	default:
+		return a.conclude(nil, a.withUsage(refuse(classify.RequestTooLarge, "the run's history is nearly full after %d turns; "+
+			"use AgentOptions.DropOldest and tools that are declared in the request, or a Conversation and continue-as-new", a.turns)))
 	}
+}
+
+// Run appends messages, asks the model, runs the tools that it calls, and repeats until
+// the model calls none. A tool is one given with [WithTools], or else the activity with
+// the name of a function that the request declares. A failed tool, an unknown name or
+// wrong arguments go back to the model as a message.
+//
+// Runs of one conversation take turns, so Update handlers can call Run at any time. The
+// limits in loop are for this run. However it ends, the conversation can take the next.
+// Beside an error, the result has the turns, the usage and the messages so far.
+func (c *Conversation) Run(ctx workflow.Context, loop AgentOptions, messages ...openai.ChatCompletionMessage) (*AgentResult, error) {
+	if err := cmp.Or(loop.validate(), c.awaitCopy(ctx), workflow.Await(ctx, func() bool { return !c.running })); err != nil {
+		return nil, err
+	}
+	shrink := c.options.shrink
+	c.running, c.added = true, nil
+	defer func() { c.running, c.added, c.options.shrink = false, nil, shrink }()
+	if loop.DropOldest && shrink == nil {
+		c.options.shrink = DropOldest
+	}
+	if err := c.Append(messages...); err != nil {
+		return nil, err
+	}
+	a := &agent{AgentOptions: loop, conversation: c}
+	result, err := a.conclude(a.loop(ctx, func() bool { return false }))
+	result.Messages = c.added
+	return result, err
+}
+
+func (o AgentOptions) validate() error {
+	if min(o.MaxTurns, o.MaxTotalTokens, o.ToolAttempts, int(o.ToolTimeout.Std().Milliseconds())) < 0 {
+		return invalid("an agent's limits cannot be negative")
+	}
+	return nil
 }
 
 type agent struct {
@@ -102,20 +130,22 @@ type agent struct {
 	conversation *Conversation
 	turns        int
 	usage        Usage
+	byTarget     policy.UsageByTarget
 	lastPolicy   policy.Policy
 }
 
 // continuation is what an agent's next run needs beside its options.
 type continuation struct {
-	Conversation *Carried `json:"conversation"`
-	Turns        int      `json:"turns"`
-	Usage        Usage    `json:"usage"`
-	TaskQueue    string   `json:"task_queue,omitempty"`
+	Conversation *Carried             `json:"conversation"`
+	Turns        int                  `json:"turns"`
+	Usage        Usage                `json:"usage"`
+	ByTarget     policy.UsageByTarget `json:"usage_by_target,omitempty"`
+	TaskQueue    string               `json:"task_queue,omitempty"`
 }
 
 func (a *agent) start(ctx workflow.Context, request any, from *continuation, o options) (err error) {
-	if min(a.MaxTurns, a.MaxTotalTokens, a.ToolAttempts, int(a.ToolTimeout.Std().Milliseconds())) < 0 {
-		return invalid("an agent's limits cannot be negative")
+	if err := a.validate(); err != nil {
+		return err
 	}
 	if a.DropOldest && o.shrink == nil {
 		o.shrink = DropOldest
@@ -124,7 +154,7 @@ func (a *agent) start(ctx workflow.Context, request any, from *continuation, o o
 		a.conversation, err = newConversation(ctx, request, o)
 		return err
 	}
-	a.turns, a.usage, o.taskQueue = from.Turns, from.Usage, from.TaskQueue
+	a.turns, a.usage, a.byTarget, o.taskQueue = from.Turns, from.Usage, from.ByTarget, from.TaskQueue
 	if a.conversation, err = resumeConversation(ctx, from.Conversation, o); err == nil && a.conversation.copying() {
 		err = a.conversation.copyIn(ctx)
 	}
@@ -137,13 +167,16 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 	for {
 		got, err := a.conversation.reply(ctx)
 		if err != nil {
-			return nil, err
+			if failure, ours := errors.AsType[*Error](err); ours {
+				a.count(failure.Attempts, nil)
+			}
+			return nil, a.withUsage(err)
 		}
 		a.turns++
-		a.usage.add(gjson.GetBytes(got.body, "usage"))
+		a.count(got.call.log, got.body)
 		a.lastPolicy = got.call.policy
 
-		result := &AgentResult{Raw: got.body, Turns: a.turns, Usage: a.usage}
+		result := a.result(got.body)
 		calls := gjson.GetBytes(got.body, "choices.0.message.tool_calls").Array()
 		if len(calls) == 0 {
 			if got.truncated && agentReportsLength.applies(ctx) {
@@ -151,17 +184,32 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 			}
 			return result, nil
 		}
+		// Every call gets a result, or the conversation could not go on.
 		if result.Stopped = a.limitReached(); result.Stopped != "" {
-			return result, nil
+			notRun := toolError("the tool was not run, because the loop reached its limit.")
+			return result, a.appendResults(ctx, calls, slices.Repeat([]toolResult{notRun}, len(calls)))
 		}
-		messages, err := tools.run(ctx, calls, got.truncated)
-		if err == nil {
-			err = withoutDeadlockDetection(ctx, func() error { return appendTo(a.conversation, messages) })
-		}
-		if err != nil || leave() {
-			return nil, err
+		results, err := tools.run(ctx, calls, got.truncated)
+		if err = cmp.Or(err, a.appendResults(ctx, calls, results)); err != nil || leave() {
+			return nil, a.withUsage(err)
 		}
 	}
+}
+
+func (a *agent) appendResults(ctx workflow.Context, calls []gjson.Result, results []toolResult) error {
+	return withoutDeadlockDetection(ctx, func() error { return appendTo(a.conversation, messagesOf(calls, results)) })
+}
+
+func (a *agent) result(body json.RawMessage) *AgentResult {
+	return &AgentResult{Raw: body, Turns: a.turns, Usage: a.usage, ByTarget: a.byTarget}
+}
+
+// conclude returns what a caller in Go gets, which is a result even beside an error.
+func (a *agent) conclude(result *AgentResult, err error) (*AgentResult, error) {
+	if err != nil {
+		return a.result(nil), err
+	}
+	return result, decodeResponse(result.Raw, &result.Response)
 }
 
 func (a *agent) limitReached() string {
@@ -183,7 +231,7 @@ func (a *agent) nextInput(ctx workflow.Context) agentInput {
 	}
 	return agentInput{
 		AgentInput: AgentInput{Input: Input{Provider: o.provider, Policy: o.patch}, AgentOptions: a.AgentOptions},
-		Continued:  &continuation{Conversation: a.conversation.Carry(ctx), Turns: a.turns, Usage: a.usage, TaskQueue: o.taskQueue},
+		Continued:  &continuation{Conversation: a.conversation.Carry(ctx), Turns: a.turns, Usage: a.usage, ByTarget: a.byTarget, TaskQueue: o.taskQueue},
 	}
 }
 
@@ -202,17 +250,10 @@ func (a *agent) moveToChild(ctx workflow.Context) (*AgentResult, error) {
 	}
 	err := running.Get(ctx, &result)
 	if failure, ok := AsError(err); ok {
-		return nil, failure.forTemporal()
+		return a.resultOfChild(failure), failure.forTemporal()
 	}
 	if err != nil {
-		return nil, err
+		return a.result(nil), err
 	}
 	return &result, nil
-}
-
-func (u *Usage) add(turn gjson.Result) {
-	prompt, completion := int(turn.Get("prompt_tokens").Int()), int(turn.Get("completion_tokens").Int())
-	u.PromptTokens += prompt
-	u.CompletionTokens += completion
-	u.TotalTokens += cmp.Or(int(turn.Get("total_tokens").Int()), prompt+completion)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/attempts"
+	"github.com/llmretry/llmretry/internal/output"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
@@ -34,7 +35,8 @@ type callSpec struct {
 	// conversation names the transcript, if it outlives the call.
 	conversation string
 	// newBytes is how much of the request's end no activity's input has had.
-	newBytes int
+	newBytes    int
+	asksForJSON bool
 	// inBatch is true if the call can be suspended. See [batch].
 	inBatch bool
 	// pack is set for a part of an embeddings request.
@@ -49,6 +51,8 @@ type call struct {
 	run    *run
 	number int
 	policy policy.Policy
+	// updateID is that of the Update in whose handler the call is made, if any.
+	updateID string
 	// apis has the providers that do not speak OpenAI's API.
 	apis map[string]string
 	// format1 is true if the policy was recorded by the first version, whose way of waiting the call keeps.
@@ -103,6 +107,9 @@ type targetState struct {
 	made, mended int
 	keyword      string
 	failures     failures
+	// rejections counts the unfit answers, and rejected is the last.
+	rejections int
+	rejected   *output.Rejected
 	// line is set while the call has a place in that line's window, and joined while it waits for one.
 	line, joined *line
 	wasParked    bool
@@ -137,6 +144,7 @@ func newCall(ctx workflow.Context, spec callSpec) (*call, error) {
 		apis:  r.workerPolicy.value.apis,
 	}
 	c.progress = wire.Progress{Call: c.number, API: spec.api, Wrapped: !c.hasTarget()}
+	c.updateID, _ = ctx.Value(updateKey{}).(string)
 	c.route = cmp.Or(c.route, new(route))
 	c.own = cmp.Or(c.route.MovedTo, c.callersTarget())
 	c.ctx, c.cancel = workflow.WithCancel(ctx)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/output"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
 )
@@ -111,7 +112,7 @@ func loneSpec(ctx workflow.Context, spec callSpec, encode func() (body json.RawM
 		if err != nil {
 			return invalid("%v", err)
 		}
-		spec.model = model
+		spec.model, spec.asksForJSON = model, output.AsksForJSON(spec.api, body)
 		return appendLines(&log, body)
 	}); err != nil {
 		return spec, err

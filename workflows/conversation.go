@@ -13,6 +13,7 @@ import (
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/output"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
@@ -39,6 +40,9 @@ type Conversation struct {
 	sent int
 	// copy is set if the transcript is, or was, fetched from an earlier run.
 	copy *transcriptCopy
+	// running is set during [Conversation.Run], and added has the messages of that run.
+	running bool
+	added   []json.RawMessage
 	// movedToChild is the workflow in which an agent went on with the conversation.
 	movedToChild string
 }
@@ -76,6 +80,9 @@ func (c *Conversation) begin(request any) error {
 	if err != nil {
 		return invalid("the request is not valid JSON: %v", err)
 	}
+	if head, err = declare(head, c.options.tools); err != nil {
+		return err
+	}
 	lines := []json.RawMessage{head}
 	for _, message := range listed.Array() {
 		lines = append(lines, json.RawMessage(message.Raw))
@@ -108,6 +115,9 @@ func (c *Conversation) reset(lines []json.RawMessage) error {
 func (c *Conversation) add(author policy.Target, messages ...json.RawMessage) error {
 	if err := appendLines(&c.log, messages...); err != nil {
 		return err
+	}
+	if c.running {
+		c.added = append(c.added, messages...)
 	}
 	for _, message := range messages {
 		c.route.Authors = c.route.Authors.With(c.count, message, author)
@@ -208,7 +218,7 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 		request := c.log.Snapshot()
 		spec := callSpec{
 			options: c.options, api: answer.Chat, model: c.model, route: &c.route,
-			request: request, conversation: c.name, newBytes: len(request.Data) - c.sent,
+			request: request, conversation: c.name, asksForJSON: output.AsksForJSON(answer.Chat, c.head), newBytes: len(request.Data) - c.sent,
 		}
 		c.sent = len(request.Data)
 		got, err := makeCall(ctx, spec)

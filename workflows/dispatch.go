@@ -38,11 +38,15 @@ func (c *call) runStage(ctx workflow.Context) (json.RawMessage, *Error) {
 			c.line.adjust(result)
 		}
 		if result.Body != nil {
-			return result.Body, nil
+			fault := c.faultOf(result)
+			if fault == "" {
+				return result.Body, nil
+			}
+			failure = c.reject(result.Body, fault)
 		}
 		c.dropOwnTarget(ctx)
 		switch {
-		case failure != nil || result.Deferred == nil: // the latter has bought a background response
+		case failure != nil || result.Deferred == nil: // the latter is asked again, or has bought a background response
 		case polled:
 			failure = c.awaitNextPoll(ctx, result)
 		default:
@@ -150,6 +154,7 @@ func (c *call) nextInput(ctx workflow.Context) *wire.Call {
 		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,
 		Since: c.since, Probe: c.probe, Patient: c.wasParked, Crowded: len(c.run.open) >= crowd,
 		NoOutageWait: stage.OutageTimeout(c.policy) == 0 && !c.format1, Woken: c.outage.woken,
+		CheckOutput: c.checksOutput(), Rejected: c.rejected, UpdateID: c.updateID,
 		FailingSince: c.failures.since, WasRefused: c.failures.Free > 0,
 		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended, Pack: c.pack,
 	}

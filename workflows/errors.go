@@ -27,8 +27,10 @@ type Error struct {
 	Attempts []policy.Attempt
 	// Targets has each target's last failure, in order, if the call tried more than one.
 	Targets []policy.TargetFailure
-	// Raw is what came of an answer that ended in OUTPUT_LIMIT or CONTENT_FILTER,
-	// as the provider sent it. Other failures have none.
+	// Usage is set if the call was an agent's. It is what the whole agent used.
+	Usage policy.UsageByTarget
+	// Raw is the last answer after INVALID_OUTPUT, and what came of one that ended in
+	// OUTPUT_LIMIT or CONTENT_FILTER, as the provider sent it. Other failures have none.
 	Raw json.RawMessage
 
 	// cause is Temporal's own error, if this one came of it.
@@ -89,7 +91,7 @@ const canceledMessage = "the call was canceled"
 
 func rebuild(report wire.Report, code classify.Code, message string, cause error) *Error {
 	return &Error{
-		Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, Targets: report.Targets, Raw: report.Response,
+		Failure: *report.Failure(code, message), Stop: report.Stop, Attempts: report.Attempts, Targets: report.Targets, Usage: report.Usage, Raw: report.Response,
 		cause: cause, stillPending: report.StillPending,
 	}
 }
@@ -98,7 +100,7 @@ func (e *Error) headline() string { return string(e.Code) + ": " + e.Message }
 
 func (e *Error) report() wire.Report {
 	report := wire.NewReport(&e.Failure, e.Stop, append([]policy.Attempt{}, e.Attempts...))
-	report.Response, report.Targets = e.Raw, e.Targets
+	report.Response, report.Targets, report.Usage = e.Raw, e.Targets, e.Usage
 	return report
 }
 

@@ -30,7 +30,11 @@ func (w *workerInterceptor) InterceptWorkflow(_ workflow.Context, next intercept
 // ownCoroutine names the coroutines that run none of the user's code.
 const ownCoroutine = "llmretry"
 
-type runKey struct{}
+type (
+	runKey struct{}
+	// updateKey has an Update's ID. The SDK's own way to ask panics outside a handler.
+	updateKey struct{}
+)
 
 type inbound struct {
 	interceptor.WorkflowInboundInterceptorBase
@@ -54,6 +58,7 @@ func (i *inbound) ExecuteUpdate(ctx workflow.Context, in *interceptor.UpdateInpu
 	i.run.coroutines++
 	defer func() { i.run.coroutines-- }()
 	i.run.awaitTurn(ctx)
+	ctx = workflow.WithValue(ctx, updateKey{}, workflow.GetCurrentUpdateInfo(ctx).ID)
 	return i.Next.ExecuteUpdate(workflow.WithValue(ctx, runKey{}, i.run), in)
 }
 

@@ -22,6 +22,9 @@ type options struct {
 	patch        json.RawMessage
 	edits        []func(*policy.Policy)
 	shrink       Shrinker
+	tools        []Tool
+	// checkAnswer is [ChatJSON]'s.
+	checkAnswer func(body json.RawMessage) error
 	// stored is set if the request is already in history, as the workflow's input.
 	stored bool
 }
@@ -65,6 +68,10 @@ func WithTaskQueue(name string) Option { return func(o *options) { o.taskQueue =
 // Calls that have no messages refuse it.
 func OnOverflow(shrink Shrinker) Option { return func(o *options) { o.shrink = shrink } }
 
+// WithTools declares tools in the request of a conversation or an agent, and says how
+// they run. They replace any declarations of the same names.
+func WithTools(tools ...Tool) Option { return func(o *options) { o.tools = append(o.tools, tools...) } }
+
 // apply returns the worker's policy with this call's overrides.
 func (o options) apply(ctx workflow.Context, p policy.Policy) (policy.Policy, error) {
 	var err error
@@ -89,6 +96,8 @@ func (o options) check(ctx workflow.Context, api answer.API) error {
 	switch {
 	case api != "" && o.wrappedModel != "":
 		return errModelInOptions()
+	case len(o.tools) > 0:
+		return invalid("WithTools applies only to conversations and agents")
 	case len(o.wrappedModel) > wire.MaxModelName:
 		return invalid("the model's name is over %d bytes long", wire.MaxModelName)
 	case api == "" && len(o.fields) > 0 && optionsAreChecked.applies(ctx):

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/output"
 	"github.com/llmretry/llmretry/policy"
 )
 
@@ -43,6 +44,9 @@ type (
 
 // Text returns the text of a chat's first choice, or of a Responses answer.
 func (r *Result[T]) Text() string { return answer.Text(r.Raw) }
+
+// JSON returns the text without any code fence around it, for a request that asked for JSON.
+func (r *Result[T]) JSON() json.RawMessage { return output.JSON(r.Raw) }
 
 // UnmarshalJSON fills in Response too, as far as Raw fits it.
 func (r *Result[T]) UnmarshalJSON(data []byte) error {

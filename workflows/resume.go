@@ -109,6 +109,9 @@ func (c *Conversation) restore(ctx workflow.Context, lines []json.RawMessage) er
 		if lines[0], _, err = wire.EncodeRequest(lines[0], c.options.fields); err != nil {
 			return invalid("%v", err)
 		}
+		if lines[0], err = declare(lines[0], c.options.tools); err != nil {
+			return err
+		}
 		err = c.reset(lines)
 		c.sent = len(c.log.Snapshot().Data)
 		return err

@@ -59,6 +59,9 @@ func DropOldest(_ workflow.Context, messages []json.RawMessage) ([]json.RawMessa
 	lastUser, lastTurn := -1, 0
 	for i, message := range messages {
 		roles[i] = gjson.GetBytes(message, "role").Str
+		if roles[i] == openai.ChatMessageRoleUser && hasAttachments(message) {
+			roles[i] = openai.ChatMessageRoleTool
+		}
 		if roles[i] == openai.ChatMessageRoleUser {
 			lastUser = i
 		}

@@ -33,6 +33,7 @@ export const sections = {
   outage: { "outage.timeout": text },
   hold: { "hold.codes": codes, "hold.timeout": text },
   timeouts: { "timeouts.request": text, "timeouts.idle": text, "timeouts.call": text, "timeouts.heartbeat": text },
+  output: { "output.check": toggle },
 };
 
 function toggle({ key, value, set }) {

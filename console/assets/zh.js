@@ -15,6 +15,7 @@ export const phrases = [
 
   [/^outage timeout$/, "等待恢复超时"],
   [/^outage wait, (.+)$/, ([, why], phrase) => `等待恢复，${phrase(why)}`],
+  [/^asked again$/, "已重新询问"],
   [/^mended: (.+)$/, "已修正请求：$1"],
   [/^must be from 1s to 1h$/, "须在 1s 到 1h 之间"],
   [/^keyword "(.*)", ([^,]+)$/, ([, keyword, why], phrase) => `关键词“${keyword}”，${phrase(why)}`],
@@ -180,6 +181,7 @@ export const messages = {
   "code.CONTEXT_WINDOW_EXCEEDED": "超出上下文长度",
   "code.REQUEST_TOO_LARGE": "请求过大",
   "code.OUTPUT_LIMIT": "尚未作答就用完了 token 上限",
+  "code.INVALID_OUTPUT": "响应不符合要求",
   "code.CONTENT_FILTER": "被内容过滤拦截",
   "code.NOT_FOUND": "模型或路径不存在",
   "code.INVALID_REQUEST": "请求无效",
@@ -198,6 +200,8 @@ export const messages = {
   "section.help.hold": "将本会失败的调用挂起，等待人工恢复或取消。",
   "section.timeouts": "超时",
   "section.help.timeouts": "时长须带单位：500ms、10s、5m、24h。",
+  "section.output": "JSON 响应",
+  "section.help.output": "适用于要求返回 JSON 的请求，无论是否带有 schema。",
   "key.enabled": "启用下面两个阶段的设置",
   "help.enabled": "关闭后使用默认的重试阶段，且没有兜底阶段。",
   "key.retry.mode": "模式",
@@ -257,6 +261,8 @@ export const messages = {
   "help.timeouts.call": "涵盖所有阶段；0s 表示不限。",
   "key.timeouts.heartbeat": "worker 失联",
   "help.timeouts.heartbeat": "超过后由其他 worker 接手其调用。",
+  "key.output.check": "校验响应",
+  "help.output.check": "不符合要求时最多再问两次，之后故障转移。",
 
   "settings.save": "保存",
   "settings.merge": "载入新配置并保留我的修改",

@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/policy"
 )
 
 // MaxSize is the largest [Answer.Body]. Whether Temporal can store that much depends on its client.
@@ -69,8 +70,8 @@ type Answer struct {
 	Free bool
 }
 
-// Usage counts the tokens of one call.
-type Usage struct{ InputTokens, OutputTokens, TotalTokens int }
+// Usage counts the tokens of one request.
+type Usage = policy.Usage
 
 // Read consumes and closes the response's body. It bounds the bytes that it reads; to bound the time
 // spent waiting for them, cancel the request.

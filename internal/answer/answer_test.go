@@ -78,7 +78,7 @@ var documents = map[string]struct {
 	"blank":               {answer.Chat, " \r\n", classify.EmptyResponse},
 	"null":                {answer.Chat, "null", classify.EmptyResponse},
 	"an empty object":     {answer.Chat, "{}", classify.EmptyResponse},
-	"another API's":       {answer.Embeddings, hello, classify.EmptyResponse},
+	"another API's":       {answer.Embeddings, hello, classify.InvalidRequest},
 	"cut":                 {answer.Chat, hello[:40], classify.Transport},
 	"not JSON":            {answer.Chat, `{"choices":oops}`, classify.Server},
 	"an error":            {answer.Chat, `{"error":{"message":"Insufficient credits"}}`, classify.Quota},

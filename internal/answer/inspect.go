@@ -85,6 +85,14 @@ func usageOf(usage gjson.Result) Usage {
 			u.OutputTokens = cmp.Or(int(value.Int()), u.OutputTokens)
 		case "total_tokens", "totalTokenCount":
 			u.TotalTokens = int(value.Int())
+		case "prompt_tokens_details", "input_tokens_details":
+			u.CachedTokens = cmp.Or(int(value.Get("cached_tokens").Int()), u.CachedTokens)
+		case "prompt_cache_hit_tokens", "cache_read_input_tokens", "cachedContentTokenCount", "cached_tokens":
+			u.CachedTokens = cmp.Or(int(value.Int()), u.CachedTokens)
+		case "completion_tokens_details", "output_tokens_details":
+			u.ReasoningTokens = cmp.Or(int(value.Get("reasoning_tokens").Int()), u.ReasoningTokens)
+		case "reasoning_tokens", "thoughtsTokenCount":
+			u.ReasoningTokens = cmp.Or(int(value.Int()), u.ReasoningTokens)
 		}
 		return true
 	})

@@ -85,6 +85,7 @@ func (s *nativeStream) add(event gjson.Result) (Delta, bool) {
 	for _, path := range []string{"message.usage", "usage", "usageMetadata"} {
 		sofar := usageOf(event.Get(path)) // each count is the total so far
 		s.usage.InputTokens, s.usage.OutputTokens = max(s.usage.InputTokens, sofar.InputTokens), max(s.usage.OutputTokens, sofar.OutputTokens)
+		s.usage.CachedTokens, s.usage.ReasoningTokens = max(s.usage.CachedTokens, sofar.CachedTokens), max(s.usage.ReasoningTokens, sofar.ReasoningTokens)
 		s.usage.TotalTokens = max(s.usage.TotalTokens, sofar.TotalTokens, s.usage.InputTokens+s.usage.OutputTokens)
 	}
 	return Delta{}, event.Get("type").Str == "message_stop"

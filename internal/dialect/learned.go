@@ -27,7 +27,7 @@ func (l Learned) For(target policy.Target) []Mend {
 // With adds the mends in an attempt log.
 func (l Learned) With(log []policy.Attempt) Learned {
 	for _, attempt := range log {
-		if attempt.Mend == "" || Mend(attempt.Mend) == NewKey {
+		if mend := Mend(attempt.Mend); mend == "" || mend == NewKey || mend == AskAgain {
 			continue
 		}
 		mends := l.For(attempt.Target)

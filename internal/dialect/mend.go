@@ -28,8 +28,10 @@ const (
 	// CallersToo treats the caller's assistant messages as its own target's answers,
 	// which is what they are when an application has stored a conversation.
 	CallersToo Mend = "callers-too"
-	// NewKey changes no view: the request goes again because its key has changed.
-	NewKey Mend = "new-key"
+	// These two change no view. The request goes again because its key has changed,
+	// or with the fault of an unfit answer quoted.
+	NewKey   Mend = "new-key"
+	AskAgain Mend = "ask-again"
 
 	dropPrefix = "drop:"
 )

@@ -9,6 +9,7 @@ import (
 // Token is activities.Token, which describes the fields.
 type Token struct {
 	WorkflowID, RunID        string
+	UpdateID                 string
 	Call, Attempt            int
 	Text, Reasoning, Refusal string
 	Offset                   int

@@ -33,7 +33,8 @@ func Targets(first, own policy.Target, failover []policy.Target) []policy.Target
 
 // Retries reports whether the retry stage retries this kind of failure, given the budget and the time.
 func Retries(p policy.Policy, s State, f *classify.Failure) bool {
-	if isFinal(f) || s.hasBetterThanRetry(f.Code) {
+	// An unfit answer has already been asked for again, with its fault quoted.
+	if isFinal(f) || f.Code == classify.InvalidOutput || s.hasBetterThanRetry(f.Code) {
 		return false
 	}
 	switch r := p.Retry; {

@@ -87,6 +87,7 @@ func TestEachStageSpendsItsWholeBudgetOrNone(t *testing.T) {
 			listed = listed || code == f.Code
 		}
 		retried := map[policy.Mode]bool{policy.Any: true, policy.Whitelist: listed, policy.Blacklist: !listed}[p.Retry.Mode]
+		retried = retried && f.Code != classify.InvalidOutput
 		own := strings.Contains(f.Message, "GREMLIN")
 		stock := !own && f.Message != "nothing of note" && (retried || f.Code == classify.Unknown && p.Retry.Mode == policy.Whitelist)
 
@@ -127,7 +128,7 @@ func TestCrashMatchesAStockKeyword(t *testing.T) {
 
 func TestWhatFollowsATarget(t *testing.T) {
 	quota, overflow := &classify.Failure{Code: classify.Quota}, &classify.Failure{Code: classify.ContextWindowExceeded}
-	invalid, final := &classify.Failure{Code: classify.InvalidRequest}, wire.Unstorable()
+	invalid, final := &classify.Failure{Code: classify.InvalidRequest}, wire.Unstorable("answer", 0)
 	p := policy.Default()
 	p.Hold.Codes = policy.Codes{classify.Quota}
 	for name, tc := range map[string]struct {

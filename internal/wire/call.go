@@ -7,6 +7,7 @@ import (
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/dialect"
+	"github.com/llmretry/llmretry/internal/output"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -52,6 +53,13 @@ type Call struct {
 	Mended int `json:"mended,omitempty"`
 	// Pack is set for a part of an embeddings request, whose vectors are stored packed.
 	Pack bool `json:"pack,omitempty"`
+
+	// CheckOutput is true if the request asks for JSON, and the answer is to be checked.
+	CheckOutput bool `json:"check_output,omitempty"`
+	// Rejected, if set, is the last answer. The request quotes it and its fault.
+	Rejected *output.Rejected `json:"rejected,omitempty"`
+	// UpdateID is that of the Update in whose handler the call is made, for a sink.
+	UpdateID string `json:"update_id,omitempty"`
 
 	// Pending, for [PollActivity], stands in for the Request.
 	Pending *Pending `json:"pending,omitempty"`
@@ -128,6 +136,8 @@ type Result struct {
 	Body     json.RawMessage `json:"body,omitempty"`
 	Pending  *Pending        `json:"pending,omitempty"`
 	Deferred *Deferral       `json:"deferred,omitempty"`
+	// Unfit is what is wrong with the answer, if it was checked.
+	Unfit string `json:"unfit,omitempty"`
 	// Full is true if the gate has no room for more calls than it has.
 	Full bool `json:"full,omitempty"`
 	// Attempts are this activity's only.
@@ -176,6 +186,8 @@ type Report struct {
 	Attempts  []policy.Attempt `json:"attempts"`
 	// Targets has each target's last failure, if the call tried more than one.
 	Targets []policy.TargetFailure `json:"targets,omitempty"`
+	// Usage is that of a whole agent.
+	Usage policy.UsageByTarget `json:"usage,omitempty"`
 	// Response is what came of an answer that a limit or a filter ended.
 	Response json.RawMessage `json:"response,omitempty"`
 	// StillPending is true if a poll failed, and not the response that it asked about.

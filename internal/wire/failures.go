@@ -48,6 +48,14 @@ func slow(rule, message string) *classify.Failure {
 	return &classify.Failure{Code: classify.Timeout, Message: message, Rule: rule, Reason: "The provider was slower than the timeouts allow."}
 }
 
+// Unfit is the failure of an answer that has this fault.
+func Unfit(fault string) *classify.Failure {
+	return &classify.Failure{
+		Code: classify.InvalidOutput, Message: "the answer does not fit: " + fault,
+		Rule: "unfit-answer", Reason: "The answer is not the JSON that the request asked for.",
+	}
+}
+
 // Interrupted is the failure of an attempt whose connection llmretry closed.
 func Interrupted(because string) *classify.Failure {
 	return &classify.Failure{

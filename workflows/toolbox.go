@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sashabaranov/go-openai"
 	"github.com/tidwall/gjson"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
@@ -37,21 +36,15 @@ const (
 type toolbox struct {
 	*agent
 	declared []string
-	// missing is a tool of this turn that its worker lacks.
-	missing      string
-	missingTurns int
-	// workerSeen is when the tool queue last showed a worker, if it ever has.
-	workerSeen time.Time
-}
-
-type toolMessage struct {
-	Role    string `json:"role"`
-	CallID  string `json:"tool_call_id"`
-	Content string `json:"content"`
+	// missing is a tool of this turn that the workers of the queue missingOn lack.
+	missing, missingOn string
+	missingTurns       int
+	// workerSeen is when each tool queue last showed a worker, if it ever has.
+	workerSeen map[string]time.Time
 }
 
 func newToolbox(a *agent) *toolbox {
-	t := &toolbox{agent: a}
+	t := &toolbox{agent: a, workerSeen: map[string]time.Time{}}
 	for _, name := range gjson.GetBytes(a.conversation.head, "tools.#.function.name").Array() {
 		// llmretry's own activities are on the same queue by default, and are no tools.
 		if name.Str != "" && !strings.HasPrefix(name.Str, "llmretry.") {
@@ -61,17 +54,18 @@ func newToolbox(a *agent) *toolbox {
 	return t
 }
 
-// run runs calls in parallel, and returns their messages in order. If the reply was
+// run runs calls in parallel, and returns their results in order. If the reply was
 // truncated, its last call may be unfinished.
-func (t *toolbox) run(ctx workflow.Context, calls []gjson.Result, truncated bool) ([]toolMessage, error) {
-	messages := make([]toolMessage, len(calls))
+func (t *toolbox) run(ctx workflow.Context, calls []gjson.Result, truncated bool) ([]toolResult, error) {
+	results := make([]toolResult, len(calls))
 	var fatal error
 	running := workflow.NewWaitGroup(ctx)
 	for i, call := range calls {
 		running.Go(ctx, func(ctx workflow.Context) {
-			content, err := t.call(ctx, call.Get("function"), truncated && i == len(calls)-1)
-			messages[i] = toolMessage{Role: openai.ChatMessageRoleTool, CallID: call.Get("id").String(), Content: content}
-			fatal = cmp.Or(fatal, err)
+			result, err := t.call(ctx, call.Get("function"), truncated && i == len(calls)-1)
+			if results[i], fatal = result, cmp.Or(fatal, err); err != nil {
+				results[i] = toolError("the tool was not run.")
+			}
 		})
 	}
 	running.Wait(ctx)
@@ -80,73 +74,83 @@ func (t *toolbox) run(ctx workflow.Context, calls []gjson.Result, truncated bool
 		t.missingTurns = 0
 	}
 	if t.missingTurns == maxMissingTurns {
-		fatal = noToolWorker("no worker on task queue %q has an activity named %s", t.queue(), t.missing)
+		fatal = t.noToolWorker("no worker on task queue %q has an activity named %s", t.missingOn, t.missing)
 	}
 	t.missing = ""
-	return messages, cmp.Or(ctx.Err(), fatal)
+	return results, cmp.Or(ctx.Err(), fatal)
 }
 
 // call returns what the model is told. An error is one that ends the loop.
-func (t *toolbox) call(ctx workflow.Context, function gjson.Result, mayBeCut bool) (string, error) {
+func (t *toolbox) call(ctx workflow.Context, function gjson.Result, mayBeCut bool) (toolResult, error) {
 	name := function.Get("name").Str
 	if !slices.Contains(t.declared, name) {
-		return fmt.Sprintf("Error: unknown tool %.100q. The tools are: %s.", name, strings.Join(t.declared, ", ")), nil
+		return toolError("unknown tool %.100q. The tools are: %s.", name, strings.Join(t.declared, ", ")), nil
 	}
 	arguments := strings.TrimSpace(function.Get("arguments").String())
 	if mayBeCut && !json.Valid([]byte(arguments)) && cutCallIsNotRun.applies(ctx) {
-		return fmt.Sprintf("Error: %s was not run, because the token limit cut its arguments. Call it again with shorter ones.", name), nil
+		return toolError("%s was not run, because the token limit cut its arguments. Call it again with shorter ones.", name), nil
 	}
 	if arguments = cmp.Or(arguments, "{}"); !json.Valid([]byte(arguments)) || arguments[0] != '{' {
-		return fmt.Sprintf("Error: invalid arguments for %s: they must be one JSON object.", name), nil
+		return toolError("invalid arguments for %s: they must be one JSON object.", name), nil
 	}
+	if tools := t.conversation.options.tools; findTool(tools, name) >= 0 {
+		return tools[findTool(tools, name)].run(ctx, t, json.RawMessage(arguments))
+	}
+	return t.runActivity(ctx, name, name, json.RawMessage(arguments), workflow.ActivityOptions{})
+}
 
+// runActivity runs a tool's activity, which is a name or a function.
+func (t *toolbox) runActivity(ctx workflow.Context, name string, activity, input any, own workflow.ActivityOptions) (toolResult, error) {
 	r, scheduled := t.conversation.run, workflow.Now(ctx)
 	for checkAfter := queueCheckAfter; ; checkAfter = min(2*checkAfter, maxQueueCheckAfter) {
 		if err := r.reserve(ctx); err != nil {
-			return "", err
+			return toolResult{}, err
 		}
-		result := r.schedule(ctx, t.activityOptions(name, checkAfter), name, json.RawMessage(arguments))
+		options := t.activityOptions(name, own, checkAfter)
+		result := r.schedule(ctx, options, activity, input)
 		err := result.await(ctx, nil)
 		r.load--
 
 		timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
 		neverStarted := timedOut && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START
 		if !neverStarted {
-			t.workerSeen = workflow.Now(ctx)
+			t.workerSeen[options.TaskQueue] = workflow.Now(ctx)
 		}
 		switch {
 		case err == nil:
-			return contentOf(ctx, result), nil
+			return resultOfActivity(ctx, result), nil
 		case isNotRegistered(err): // its message lists the worker's other activities
-			t.missing = name
-			return fmt.Sprintf("Error: %s is not available at the moment.", name), nil
+			t.missing, t.missingOn = name, options.TaskQueue
+			return toolError("%s is not available at the moment.", name), nil
 		case isUnstorable(err):
-			return tooLargeContent(name, err), nil
+			return toolResult{text: tooLargeContent(name, err)}, nil
 		case !timedOut:
-			return fmt.Sprintf("Error: %s failed: %s", name, wire.Clip(rootMessage(err), 4<<10)), nil
+			return toolFailed(name, err), nil
 		case !neverStarted:
-			return fmt.Sprintf("Error: %s timed out. It may or may not have taken effect.", name), nil
+			return toolError("%s timed out. It may or may not have taken effect.", name), nil
+		case own.ScheduleToStartTimeout > 0 || own.ScheduleToCloseTimeout > 0:
+			return toolError("%s was not run, because no worker took it in time.", name), nil
 		}
 		// The tool never started, so it is safe to schedule again.
-		if err := t.checkQueue(ctx, name, scheduled); err != nil {
-			return "", err
+		if err := t.checkQueue(ctx, name, options.TaskQueue, scheduled); err != nil {
+			return toolResult{}, err
 		}
 	}
 }
 
-func (t *toolbox) activityOptions(name string, checkAfter time.Duration) workflow.ActivityOptions {
-	options := workflow.ActivityOptions{
-		TaskQueue:           t.queue(),
-		Summary:             fmt.Sprintf("tool %s · turn %d", escapeMarkdown(name, 100), t.turns),
-		StartToCloseTimeout: t.timeout(),
-		RetryPolicy: &temporal.RetryPolicy{
-			MaximumAttempts:        int32(min(max(t.ToolAttempts, 1), math.MaxInt32)),
-			NonRetryableErrorTypes: []string{wire.SizeErrorType},
-		},
-	}
-	switch r := t.conversation.run; {
+// activityOptions fills in what a tool's own options leave unset.
+func (t *toolbox) activityOptions(name string, options workflow.ActivityOptions, checkAfter time.Duration) workflow.ActivityOptions {
+	r := t.conversation.run
+	options.TaskQueue = cmp.Or(options.TaskQueue, t.ToolTaskQueue, r.info.TaskQueueName)
+	options.Summary = cmp.Or(options.Summary, fmt.Sprintf("tool %s · turn %d", escapeMarkdown(name, 100), t.turns))
+	options.StartToCloseTimeout = cmp.Or(options.StartToCloseTimeout, t.timeout())
+	retry := *cmp.Or(options.RetryPolicy, &temporal.RetryPolicy{MaximumAttempts: int32(min(max(t.ToolAttempts, 1), math.MaxInt32))})
+	retry.NonRetryableErrorTypes = append(slices.Clip(retry.NonRetryableErrorTypes), wire.SizeErrorType)
+	options.RetryPolicy = &retry
+	switch {
 	case options.TaskQueue != r.info.TaskQueueName:
-		options.ScheduleToStartTimeout = checkAfter
+		options.ScheduleToStartTimeout = cmp.Or(options.ScheduleToStartTimeout, checkAfter)
+	case options.HeartbeatTimeout > 0 || options.ActivityID != "": // the tool sends its own heartbeats
 	case t.conversation.options.taskQueue == "": // this queue's workers make the calls, so they have the plugin
 		r.lastTool++
 		options.ActivityID, options.HeartbeatTimeout = fmt.Sprint(wire.ToolPrefix, r.lastTool), t.lastPolicy.Timeouts.Heartbeat.Std()
@@ -156,7 +160,7 @@ func (t *toolbox) activityOptions(name string, checkAfter time.Duration) workflo
 
 // checkQueue fails if the tool queue has no worker. One that may only be busy
 // gets the time that a tool may take, since it polls again after that.
-func (t *toolbox) checkQueue(ctx workflow.Context, tool string, scheduled time.Time) error {
+func (t *toolbox) checkQueue(ctx workflow.Context, tool, queue string, scheduled time.Time) error {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		TaskQueue:           workflow.GetInfo(ctx).TaskQueueName,
 		Summary:             "is anyone polling the tool queue?",
@@ -164,46 +168,26 @@ func (t *toolbox) checkQueue(ctx workflow.Context, tool string, scheduled time.T
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 3},
 	})
 	var found *bool
-	if err := workflow.ExecuteActivity(ctx, wire.PollersActivity, t.ToolTaskQueue).Get(ctx, &found); err != nil {
+	if err := workflow.ExecuteActivity(ctx, wire.PollersActivity, queue).Get(ctx, &found); err != nil {
 		return ctx.Err() // when in doubt, keep waiting
 	}
 	now := workflow.Now(ctx)
 	if found != nil && *found {
-		t.workerSeen = now
+		t.workerSeen[queue] = now
 		return nil
 	}
-	mayBeBusy := found == nil || !t.workerSeen.IsZero() && busyToolWorkerIsKept.applies(ctx)
-	if mayBeBusy && min(now.Sub(scheduled), now.Sub(t.workerSeen)) < max(t.timeout(), defaultToolTimeout) {
+	mayBeBusy := found == nil || !t.workerSeen[queue].IsZero() && busyToolWorkerIsKept.applies(ctx)
+	if mayBeBusy && min(now.Sub(scheduled), now.Sub(t.workerSeen[queue])) < max(t.timeout(), defaultToolTimeout) {
 		return nil
 	}
-	return noToolWorker("no worker polls the tool task queue %q, so %s cannot run", t.queue(), tool)
+	return t.noToolWorker("no worker polls the tool task queue %q, so %s cannot run", queue, tool)
 }
 
 func (t *toolbox) timeout() time.Duration { return cmp.Or(t.ToolTimeout.Std(), defaultToolTimeout) }
 
-func (t *toolbox) queue() string {
-	return cmp.Or(t.ToolTaskQueue, t.conversation.run.info.TaskQueueName)
-}
-
-func noToolWorker(format string, args ...any) error {
-	return temporal.NewNonRetryableApplicationError(fmt.Sprintf(format, args...), NoToolWorker, nil)
-}
-
-// contentOf returns a string result as it is, and any other as JSON.
-func contentOf(ctx workflow.Context, result workflow.Future) string {
-	var value json.RawMessage
-	if result.Get(ctx, &value) != nil {
-		var binary []byte
-		if err := result.Get(ctx, &binary); err != nil {
-			return "Error: the tool ran, but its result is neither JSON nor bytes."
-		}
-		return string(binary)
-	}
-	var text string
-	if len(value) > 0 && value[0] == '"' && json.Unmarshal(value, &text) == nil {
-		return text
-	}
-	return cmp.Or(string(value), "null")
+// noToolWorker has the agent's usage as its details.
+func (t *toolbox) noToolWorker(format string, args ...any) error {
+	return temporal.NewNonRetryableApplicationError(fmt.Sprintf(format, args...), NoToolWorker, nil, t.byTarget)
 }
 
 // isUnstorable tells Temporal's refusal of a tool's result from a tool's own error in the same words.
