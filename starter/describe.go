@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/converter"
@@ -51,13 +52,13 @@ func (c *Client) describe(ctx context.Context, id, runID string) (*description, 
 	if !d.running() {
 		return d, nil
 	}
-	calls, err := c.readMemo(d)
+	calls, err := c.readMemo(ctx, d)
 	if err != nil {
 		return nil, err
 	}
 	for _, pending := range described.GetPendingActivities() {
 		if number, ours := wire.CallOf(pending.GetActivityId()); ours {
-			if calls[number], err = c.readActivity(d, number, calls[number], pending); err != nil {
+			if calls[number], err = c.readActivity(ctx, d, number, calls[number], pending); err != nil {
 				return nil, err
 			}
 		}
@@ -66,7 +67,7 @@ func (c *Client) describe(ctx context.Context, id, runID string) (*description, 
 	return d, nil
 }
 
-func (c *Client) readMemo(d *description) (map[int]Call, error) {
+func (c *Client) readMemo(ctx context.Context, d *description) (map[int]Call, error) {
 	calls := map[int]Call{}
 	decoder := c.decoder(d.info.GetExecution().GetWorkflowId())
 	for key, payload := range d.info.GetMemo().GetFields() {
@@ -74,7 +75,7 @@ func (c *Client) readMemo(d *description) (map[int]Call, error) {
 			continue
 		}
 		var progress wire.Progress
-		if err := decoder.FromPayload(payload, &progress); err != nil {
+		if err := c.decodeStored(ctx, d.info.GetExecution().GetWorkflowId(), decoder, &common.Payloads{Payloads: []*common.Payload{payload}}, &progress); err != nil {
 			return nil, d.undecodable(err)
 		}
 		switch ours := progress.RunID == d.info.GetExecution().GetRunId(); {
@@ -95,7 +96,7 @@ func (c *Client) decoder(workflowID string) converter.DataConverter {
 }
 
 // readActivity updates a call from its pending activity, which is newer than its memo.
-func (c *Client) readActivity(d *description, number int, earlier Call, pending *workflowpb.PendingActivityInfo) (Call, error) {
+func (c *Client) readActivity(ctx context.Context, d *description, number int, earlier Call, pending *workflowpb.PendingActivityInfo) (Call, error) {
 	progress := wire.Progress{
 		Call: number, Target: earlier.Target, Stage: cmp.Or(earlier.Stage, policy.RetryStage), Retry: earlier.Retry, Of: earlier.Of,
 		Polling: pending.GetActivityType().GetName() == wire.PollActivity,
@@ -107,7 +108,7 @@ func (c *Client) readActivity(d *description, number int, earlier Call, pending 
 		Namespace: c.options.Namespace, WorkflowID: d.info.GetExecution().GetWorkflowId(), WorkflowType: d.info.GetType().GetName(),
 		ActivityType: pending.GetActivityType().GetName(), TaskQueue: pending.GetActivityOptions().GetTaskQueue().GetName(),
 	})
-	if err := decoder.FromPayloads(pending.GetHeartbeatDetails(), &progress); err != nil {
+	if err := c.decodeStored(ctx, d.info.GetExecution().GetWorkflowId(), decoder, pending.GetHeartbeatDetails(), &progress); err != nil {
 		return Call{}, d.undecodable(err)
 	}
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/internal/dial"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/starter"
 )
 
@@ -144,7 +145,9 @@ func (w *Worker) start(ctx context.Context, options Options) (err error) {
 }
 
 func (w *Worker) poll(options Options) error {
-	poller := sdk.New(w.client, options.TaskQueue, sdk.Options{Plugins: []sdk.Plugin{w.plugin}, OnFatalError: w.fail})
+	poller := sdk.New(w.client, options.TaskQueue, sdk.Options{
+		Plugins: []sdk.Plugin{w.plugin}, OnFatalError: w.fail, DeadlockDetectionTimeout: host.DecodeTime,
+	})
 	err := poller.Start()
 	if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); missing {
 		return fmt.Errorf("the Temporal server at %s has no namespace %q: %w", options.Temporal.HostPort, options.Temporal.Namespace, err)

@@ -31,7 +31,10 @@ func (s *scheduled) await(ctx workflow.Context, result any) error {
 	if s.options.WaitForCancellation && workflow.Await(ctx, s.IsReady) != nil {
 		s.tell(ctx, host.Canceling)
 	}
-	err := s.Get(ctx, result)
+	err := s.Get(ctx, nil)
+	if err == nil && result != nil {
+		err = withoutDeadlockDetection(ctx, func() error { return s.Get(ctx, result) })
+	}
 	if err == nil {
 		s.tell(ctx, host.Received)
 	} else if ctx.Err() != nil {

@@ -4,6 +4,8 @@ import (
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/llmretry/llmretry/internal/wire"
 )
 
 // withoutDeadlockDetection runs encode with the deadlock detector paused. A transcript at the
@@ -21,6 +23,19 @@ func calmly(ctx workflow.Context, work func()) {
 		work()
 		return nil
 	})
+}
+
+// encodedCalmly encodes a large result itself, since the SDK would do so under the deadlock detector.
+func encodedCalmly(ctx workflow.Context, result *rawResult) (any, error) {
+	if len(result.Raw) <= wire.AlwaysFits {
+		return result, nil
+	}
+	var payload *common.Payload
+	err := withoutDeadlockDetection(ctx, func() (err error) {
+		payload, err = converter.NewJSONPayloadConverter().ToPayload(result)
+		return err
+	})
+	return converter.NewRawValue(payload), err
 }
 
 type encoder struct {

@@ -191,6 +191,8 @@ func (c *call) activityOptions(ctx workflow.Context, input *wire.Call) workflow.
 			BackoffCoefficient: retry.Multiplier,
 			MaximumInterval:    retry.MaxDelay.Std(),
 			MaximumAttempts:    input.AttemptsLeft(),
+			// The SDK would have an answer that it cannot store bought again.
+			NonRetryableErrorTypes: []string{wire.SizeErrorType},
 		},
 	}
 	if input.TimeLeft > 0 {

@@ -3,8 +3,6 @@ package workflows
 import (
 	"encoding/json"
 
-	"go.temporal.io/api/common/v1"
-	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -84,17 +82,4 @@ func (r *embeddingsRun) checkSize(ctx workflow.Context, size int) error {
 	return refuse(classify.RequestTooLarge, "%d vectors of %d floats are about %d bytes, which is too large for Temporal to store "+
 		"as a workflow's result; send fewer inputs at a time, or set ExternalStorage on the Temporal clients of the caller and the workers",
 		r.Inputs, r.Dimensions, size)
-}
-
-// encodedCalmly encodes a large result itself, since the SDK would do so under the deadlock detector.
-func encodedCalmly(ctx workflow.Context, result *rawResult) (any, error) {
-	if len(result.Raw) <= wire.AlwaysFits {
-		return result, nil
-	}
-	var payload *common.Payload
-	err := withoutDeadlockDetection(ctx, func() (err error) {
-		payload, err = converter.NewJSONPayloadConverter().ToPayload(result)
-		return err
-	})
-	return converter.NewRawValue(payload), err
 }

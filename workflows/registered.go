@@ -61,15 +61,15 @@ type rawResult = Result[struct{}]
 // The SDK makes each function's own name an alias, without its package, so
 // these have names that no user's workflow has.
 
-func llmretryChat(ctx workflow.Context, input json.RawMessage) (*rawResult, error) {
+func llmretryChat(ctx workflow.Context, input json.RawMessage) (any, error) {
 	return callWorkflow(ctx, answer.Chat, input)
 }
 
-func llmretryResponses(ctx workflow.Context, input json.RawMessage) (*rawResult, error) {
+func llmretryResponses(ctx workflow.Context, input json.RawMessage) (any, error) {
 	return callWorkflow(ctx, answer.Responses, input)
 }
 
-func callWorkflow(ctx workflow.Context, api answer.API, input json.RawMessage) (*rawResult, error) {
+func callWorkflow(ctx workflow.Context, api answer.API, input json.RawMessage) (any, error) {
 	var in Input
 	if err := withoutDeadlockDetection(ctx, func() error { return decodeInput(input, &in) }); err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func callWorkflow(ctx workflow.Context, api answer.API, input json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
-	return undecoded[struct{}](got), nil
+	return encodedCalmly(ctx, undecoded[struct{}](got))
 }
 
 func llmretryAgent(ctx workflow.Context, input json.RawMessage) (*AgentResult, error) {

@@ -75,7 +75,7 @@ func decoded[T any](got reply, err error) (*Result[T], error) {
 		return nil, err
 	}
 	result := undecoded[T](got)
-	return result, decodeResponse(result.Raw, &result.Response)
+	return result, withoutDeadlockDetection(got.call.callersCtx, func() error { return decodeResponse(result.Raw, &result.Response) })
 }
 
 // returned is [decoded] for what a wrapped activity returned.
@@ -84,7 +84,7 @@ func returned[Out any](got reply, err error) (*Result[Out], error) {
 		return nil, err
 	}
 	result := undecoded[Out](got)
-	if err := json.Unmarshal(result.Raw, &result.Response); err != nil {
+	if err := withoutDeadlockDetection(got.call.callersCtx, func() error { return json.Unmarshal(result.Raw, &result.Response) }); err != nil {
 		return result, fmt.Errorf("the result of %s is in Raw, but does not fit %T: %w", got.call.activity, result.Response, err)
 	}
 	return result, nil

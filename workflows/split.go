@@ -173,8 +173,7 @@ func (e *embedding) log() (log []policy.Attempt) {
 
 func (e *embedding) result(ctx workflow.Context) (result *EmbeddingsResult, err error) {
 	if e.err != nil || len(e.parts) == 0 {
-		calmly(ctx, func() { result, err = decoded[openai.EmbeddingResponse](e.sent, e.err) })
-		return result, err
+		return decoded[openai.EmbeddingResponse](e.sent, e.err)
 	}
 	result = undecoded[openai.EmbeddingResponse](e.sent)
 	calmly(ctx, func() {

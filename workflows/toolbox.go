@@ -118,7 +118,9 @@ func (t *toolbox) runActivity(ctx workflow.Context, name string, activity, input
 		}
 		switch {
 		case err == nil:
-			return resultOfActivity(ctx, result), nil
+			var told toolResult
+			calmly(ctx, func() { told = resultOfActivity(ctx, result) })
+			return told, nil
 		case isNotRegistered(err): // its message lists the worker's other activities
 			t.missing, t.missingOn = name, options.TaskQueue
 			return toolError("%s is not available at the moment.", name), nil

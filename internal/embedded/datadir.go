@@ -54,7 +54,7 @@ func (d dataDir) files() []string {
 	db := d.database()
 	return []string{
 		db, db + "-wal", db + "-shm", db + "-journal", db + ".lock",
-		d.addressFile(), string(d.serverLock()), string(d.devLock()),
+		d.addressFile(), string(d.serverLock()), string(d.devLock()), string(d.payloads()),
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -56,7 +55,7 @@ func (d payloadDir) Store(ctx converter.StorageDriverStoreContext, payloads []*c
 			return nil, err
 		}
 		name := digest(data)
-		if err := d.write(folder, name, data); err != nil {
+		if err := ctx.GetLimiter().Permit(ctx.Context, payload, func() error { return d.write(folder, name, data) }); err != nil {
 			return nil, err
 		}
 		claims[i].ClaimData = map[string]string{claimKey: folder + "/" + name}
@@ -90,11 +89,11 @@ func (d payloadDir) write(folder, name string, data []byte) error {
 	return nil
 }
 
-func (d payloadDir) Retrieve(_ converter.StorageDriverRetrieveContext, claims []converter.StorageDriverClaim) ([]*common.Payload, error) {
+func (d payloadDir) Retrieve(ctx converter.StorageDriverRetrieveContext, claims []converter.StorageDriverClaim) ([]*common.Payload, error) {
 	payloads := make([]*common.Payload, len(claims))
 	for i, claim := range claims {
 		payloads[i] = new(common.Payload)
-		if err := d.read(claim.ClaimData[claimKey], payloads[i]); err != nil {
+		if err := ctx.GetLimiter().Permit(ctx.Context, claim, func() error { return d.read(claim.ClaimData[claimKey], payloads[i]) }); err != nil {
 			return nil, fmt.Errorf("cannot read a large payload from %s: %w", d, err)
 		}
 	}
@@ -108,8 +107,8 @@ func (d payloadDir) read(name string, into *common.Payload) error {
 		return err
 	}
 	defer f.Close()
-	var info fs.FileInfo
-	if info, err = f.Stat(); err != nil {
+	info, err := f.Stat()
+	if err != nil {
 		return err
 	}
 	data := make([]byte, info.Size())

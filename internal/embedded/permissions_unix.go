@@ -32,7 +32,7 @@ func restrictAccess(dir string, files []string) error {
 		if err == nil && ownerOf(info) != user && ownerOf(info) != owner {
 			return fmt.Errorf("%s belongs to another user", file)
 		}
-		if err == nil && info.Mode().IsRegular() {
+		if err == nil && (info.Mode().IsRegular() || info.IsDir()) {
 			err = clearMode(file, info, 0o077)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -19,6 +19,10 @@ import (
 	"github.com/llmretry/llmretry/internal/transcript"
 )
 
+// DecodeTime is the deadlock timeout of llmretry's own workers. The SDK decodes a workflow's input
+// under that timeout, and its usual second may be too short for the largest request.
+const DecodeTime = 9 * time.Second
+
 // Config is a worker's configuration at one moment.
 type Config = config.Snapshot[*provider.Set]
 

@@ -37,6 +37,7 @@ func (c *Call) onLocalWorker(ctx context.Context, queue string) error {
 	bought := &answerCopy{id: c.ID}
 	w := worker.New(c.server.Client, queue, worker.Options{
 		Plugins: []worker.Plugin{plugin}, Interceptors: []interceptor.WorkerInterceptor{bought}, OnFatalError: cancel,
+		DeadlockDetectionTimeout: host.DecodeTime,
 	})
 	if err := w.Start(); err != nil {
 		return backend.WithCode(classify.Transport, fmt.Errorf("cannot poll task queue %q: %w", queue, err))
