@@ -50,9 +50,11 @@ func withServer(ctx context.Context, options embedded.Options, use func(context.
 	return use(ctx, &testEnv{addr: server.Addr(), client: c})
 }
 
+var silent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+
 func dial(addr string, interceptors ...grpc.UnaryClientInterceptor) (client.Client, error) {
 	return client.Dial(client.Options{
-		HostPort: addr, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		HostPort: addr, Logger: silent,
 		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(interceptors...)}},
 	})
 }

@@ -32,6 +32,7 @@ var suites = []suite{
 	{"throughput", "A healthy provider", benchThroughput},
 	{"history", "History stored for one call", benchHistory},
 	{"agent", "Long agent loops", withShortPolls(benchAgent)},
+	{"sizes", "Large requests and answers", withShortPolls(benchSizes)},
 	{"features", "Each feature beside a bare activity", withShortPolls(benchFeatures)},
 }
 

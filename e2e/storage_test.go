@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -57,6 +58,14 @@ func TestStorageTakesALargeRequestAndAnswer(t *testing.T) {
 	require.NoError(t, replayer.ReplayFile(path))
 }
 
+func TestStatusReadsCallsThatAreInStorage(t *testing.T) {
+	storage := onFiles(t)
+	storage.PayloadSizeThreshold = 1
+	r := newRig(t, llmtest.NewProvider(llmtest.Fail(401, "bad key"), ok), setup{storage: storage, policy: `{"hold":{"codes":["AUTH"]}}`})
+	r.startChat()
+	assert.Equal(t, "retry1:AUTH", story(r.await(starter.Held, "hold").Attempts))
+}
+
 func TestWithoutStorageALargeRequestStartsNothing(t *testing.T) {
 	r := newRig(t, llmtest.NewProvider(), setup{})
 	for _, text := range []string{overAPayload, overAPayload + overAPayload} {
@@ -79,6 +88,15 @@ func TestLargePartialAnswerIsKeptOnlyWithStorage(t *testing.T) {
 			assert.Equal(t, 1, r.requests())
 		})
 	}
+}
+
+func TestStorageTakesALateLargeAnswer(t *testing.T) {
+	l := lateRetry{refused: make(chan struct{})}
+	l.refuse = sync.OnceFunc(func() { close(l.refused) })
+	r := newRig(t, llmtest.NewProvider(llmtest.Answer(overAPayload)), setup{storage: onFiles(t), policy: `{"timeouts":{"heartbeat":"3s"}}`, rpc: l.intercept})
+	_, err := r.chat()
+	require.NoError(t, err)
+	assert.Equal(t, 1, r.requests())
 }
 
 func LengthOfDocument(ctx workflow.Context) (int, error) {
