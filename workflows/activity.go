@@ -46,6 +46,7 @@ func (s *scheduled) await(ctx workflow.Context, result any) error {
 // tell reaches the activity only if it is on this worker. No command depends on it.
 func (s *scheduled) tell(ctx workflow.Context, news host.News) {
 	if !workflow.IsReplaying(ctx) {
+		//workflowcheck:ignore it never blocks, and no command depends on it
 		s.run.host.Listeners.Tell(host.ActivityKey{RunID: s.run.info.WorkflowExecution.RunID, ActivityID: s.options.ActivityID}, news)
 	}
 }
