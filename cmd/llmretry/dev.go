@@ -87,8 +87,12 @@ func (a *app) dev(ctx context.Context, f devFlags) error {
 	}
 	defer ui.Close()
 	logger := a.serviceLog()
+	interceptors, flush := a.startTracing(logger)
+	defer flush()
+	temporal := server.ClientOptions()
+	temporal.Interceptors = append(temporal.Interceptors, interceptors...)
 	w, err := worker.Start(ctx, worker.Options{
-		Plugin: a.files.Plugin(), Temporal: server.ClientOptions(),
+		Plugin: a.files.Plugin(), Temporal: temporal,
 		Listen: loopback(f.console), Token: consoleToken(), Share: f.share, WebUI: ui.URL(), Logger: logger,
 	})
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/cmd/llmretry/internal/tracing"
 )
 
 const exitFailed, exitInterrupted = 1, 130
@@ -29,7 +30,7 @@ var (
 func main() {
 	// Left unset, the SDK hashes the whole executable, which is half the work of a run.
 	worker.SetBinaryChecksum("llmretry " + version())
-	a := &app{out: screen.New(os.Stdout), errOut: screen.New(os.Stderr)}
+	a := &app{out: screen.New(os.Stdout), errOut: screen.New(os.Stderr), tracing: tracing.TakeSettings()}
 	err := a.rootCommand().Execute()
 	if err == nil {
 		err = a.out.Err()

@@ -7,13 +7,16 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/interceptor"
 
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/cmd/llmretry/internal/tracing"
 )
 
 // app is what the commands share: the outputs, and the flags that several have.
 type app struct {
+	tracing       tracing.Settings
 	out, errOut   *screen.Screen
 	files         backend.Files
 	json, verbose bool
@@ -81,6 +84,16 @@ func (a *app) serviceLog() *slog.Logger {
 		level = slog.LevelDebug
 	}
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+}
+
+// startTracing returns a client's interceptors, and what to call before exiting.
+// A bad setting is only a warning, since other programs share these variables.
+func (a *app) startTracing(logger *slog.Logger) (_ []interceptor.ClientInterceptor, flush func()) {
+	interceptors, flush, err := a.tracing.Start(version(), logger)
+	if err != nil {
+		a.errOut.Linef(screen.Yellow, "Warning: no traces are exported: %v.", err)
+	}
+	return interceptors, flush
 }
 
 func noArgs(cmd *cobra.Command, args []string) error {

@@ -90,9 +90,11 @@ func (a *app) run(f runFlags, request run.Request) error {
 	if a.out.Terminal() && !a.json {
 		progress.answerOut = a.out
 	}
+	interceptors, flush := a.startTracing(a.quietLog())
+	defer flush() // The answer is printed first, so that it never waits for a collector.
 	call := run.Call{
 		Request: request, ID: id, Provider: f.provider, TaskQueue: f.taskQueue, Files: a.files,
-		OnProgress: progress.update, Sink: progress.showToken, Logger: a.quietLog(),
+		OnProgress: progress.update, Sink: progress.showToken, Logger: a.quietLog(), Interceptors: interceptors,
 		OnSpace: func(full error) {
 			progress.noteFullDisk()
 			a.showSpace(full)

@@ -58,6 +58,9 @@ func (a *app) work(ctx context.Context, options worker.Options) (err error) {
 	if options.Temporal, err = backend.Configured(); err != nil {
 		return err
 	}
+	interceptors, flush := a.startTracing(options.Logger)
+	defer flush()
+	options.Temporal.Interceptors = interceptors
 	w, err := worker.Start(ctx, options)
 	if errors.Is(err, worker.ErrNeedsToken) {
 		return fmt.Errorf("%w: set %s", err, tokenVariable)

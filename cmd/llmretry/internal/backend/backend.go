@@ -9,6 +9,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
 
 	"github.com/llmretry/llmretry/classify"
@@ -26,6 +27,8 @@ type Server struct {
 
 	// OnSpace, if set, is told when the embedded server's disk fills, and with nil when it has room again.
 	OnSpace func(full error)
+	// Interceptors are added to Client.
+	Interceptors []interceptor.ClientInterceptor
 
 	options client.Options
 	shared  *embedded.Shared
@@ -77,6 +80,7 @@ func (s *Server) Connect(ctx context.Context, logger *slog.Logger, work func() e
 		}
 	}
 	s.options.Logger = log.NewStructuredLogger(logger)
+	s.options.Interceptors = append(s.options.Interceptors, s.Interceptors...)
 	if s.Client, err = dial.Temporal(ctx, s.options); err != nil {
 		return WithCode(classify.Transport, fmt.Errorf("cannot reach %s: %w", s, err))
 	}

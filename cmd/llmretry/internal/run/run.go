@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/interceptor"
 	"google.golang.org/grpc/codes"
 
 	"github.com/llmretry/llmretry/activities"
@@ -46,6 +47,8 @@ type Call struct {
 	// Sink receives tokens only if this process makes the call.
 	Sink   activities.Sink
 	Logger *slog.Logger
+	// Interceptors are those of the Temporal client, and so of its worker.
+	Interceptors []interceptor.ClientInterceptor
 
 	// Stored is set once the server has the call, and so it can be joined.
 	Stored bool
@@ -93,6 +96,7 @@ func (c *Call) Do(ctx context.Context) (err error) {
 	case !outside && c.TaskQueue != "":
 		return errors.New("--task-queue is for an outside server, and none is configured")
 	}
+	c.server.Interceptors = c.Interceptors
 	c.server.OnSpace = func(full error) {
 		c.filled.Store(true)
 		c.OnSpace(full)
