@@ -170,7 +170,7 @@ func (e *execution) logAnswer(ctx context.Context, made attempt, unfit string) {
 	record.Status, record.RequestID = made.Status, wire.Clip(made.RequestID, 100)
 	e.record(record)
 	if unfit == "" {
-		e.observeSuccess(ctx, record)
+		e.observeSuccess(ctx, record, made.Body)
 		return
 	}
 	record.Code = classify.InvalidOutput

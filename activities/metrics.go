@@ -15,7 +15,8 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-func (e *execution) observeSuccess(ctx context.Context, record policy.Attempt) {
+func (e *execution) observeSuccess(ctx context.Context, record policy.Attempt, body []byte) {
+	e.trace(ctx, record, body)
 	e.count(ctx, "llmretry_attempts", 1, map[string]string{"stage": string(record.Stage), "code": "OK"})
 	e.countTokens(ctx, record.Usage)
 	if record.Number > 1 || record.Stage != policy.RetryStage || e.call.Via != "" {
@@ -25,6 +26,7 @@ func (e *execution) observeSuccess(ctx context.Context, record policy.Attempt) {
 
 // observeFailure logs the rule and not the provider's message, which can quote the prompt.
 func (e *execution) observeFailure(ctx context.Context, record policy.Attempt, f *classify.Failure) {
+	e.trace(ctx, record, nil)
 	e.count(ctx, "llmretry_attempts", 1, map[string]string{"stage": string(record.Stage), "code": string(f.Code)})
 	e.countTokens(ctx, record.Usage)
 	fields := []any{

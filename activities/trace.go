@@ -24,10 +24,10 @@ const (
 	maxAttribute = 200
 )
 
-// trace reports an attempt that has ended as a span in the GenAI conventions. The tracer
+// trace reports an attempt, with any answer that it got, as a span in the GenAI conventions. The tracer
 // is that of the activity's span, so there is nothing to set up. The record's message is
 // left out, since it can quote the prompt.
-func (e *execution) trace(ctx context.Context, record policy.Attempt) {
+func (e *execution) trace(ctx context.Context, record policy.Attempt, body []byte) {
 	parent := trace.SpanFromContext(ctx)
 	if !parent.IsRecording() {
 		return
@@ -43,20 +43,13 @@ func (e *execution) trace(ctx context.Context, record policy.Attempt) {
 	_, span := parent.TracerProvider().Tracer(tracerName, trace.WithSchemaURL(semconv.SchemaURL)).Start(ctx,
 		strings.TrimSpace(operation.Value.AsString()+" "+model),
 		trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(record.Time), trace.WithAttributes(known(attributes...)...))
-	end := trace.WithTimestamp(record.Time.Add(record.Duration.Std()))
-	switch {
-	case record.Code != "":
+	if record.Code != "" {
 		span.SetStatus(codes.Error, string(record.Code))
-		span.End(end)
-	case e.call.API == "": // a wrapped function's result is the user's own data
-		span.End(end)
-	default:
-		go func() {
-			<-e.ran // A success ends the execution, whose result has the answer.
-			span.SetAttributes(answerAttributes(e.result.Body)...)
-			span.End(end)
-		}()
 	}
+	if e.call.API != "" { // a wrapped function's result is the user's own data
+		span.SetAttributes(answerAttributes(body)...)
+	}
+	span.End(trace.WithTimestamp(record.Time.Add(record.Duration.Std())))
 }
 
 func recordAttributes(record policy.Attempt) []attribute.KeyValue {

@@ -64,12 +64,15 @@ func TestTryAgreesWithARealCall(t *testing.T) {
 				env.ExecuteWorkflow(workflows.ChatWorkflow, workflows.Input{Request: json.RawMessage(`{"model":"a","messages":[]}`), Policy: json.RawMessage(p)})
 				failure, ok := workflows.AsError(env.GetWorkflowError())
 				require.True(t, ok, env.GetWorkflowError())
-				own := slices.DeleteFunc(slices.Clone(failure.Attempts), func(a policy.Attempt) bool { return a.Target.Model != "a" })
+				own := slices.DeleteFunc(slices.Clone(failure.Attempts), func(a policy.Attempt) bool { return a.Stage == policy.OutageStage })
+				assert.Equal(t, len(own) < len(failure.Attempts), forecast.json("outage") != "")
+				beforeOutage := len(own)
+				own = slices.DeleteFunc(own, func(a policy.Attempt) bool { return a.Target.Model != "a" })
 
 				assert.Equal(t, string(failure.Code), forecast.json("code"))
 				assert.Equal(t, strconv.Itoa(len(own)-1), forecast.json("steps.#"))
-				assert.Equal(t, len(own) < len(failure.Attempts), forecast.json("failover") != "")
-				if held := failure.Stop == policy.HoldExpired; assert.Equal(t, held, forecast.json("hold") != "") && !held {
+				assert.Equal(t, len(own) < beforeOutage, forecast.json("failover") != "")
+				if held := failure.Stop == policy.HoldExpired; assert.Equal(t, held, forecast.json("hold") != "") && !held && forecast.json("outage") == "" {
 					assert.Contains(t, own[len(own)-1].Why, forecast.json("stop"))
 				}
 			})

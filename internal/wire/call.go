@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// Patience is how long a call waits in a worker before that hands it back to its
-	// workflow, unless its turn at the gate is near. Then it may stay for MaxQueued.
-	Patience, MaxQueued = 30 * time.Second, time.Hour
+	// Patience is how long a call waits in a worker before that hands it back to its workflow.
+	Patience = 30 * time.Second
+	// MaxQueued is how long it may stay instead, if its turn at the gate is near.
+	MaxQueued = time.Hour
 	// AttemptGrace is how long past timeouts.request an attempt has to report.
 	AttemptGrace = 30 * time.Second
 	// SubmitGrace is how long a request for a background response outlives its
