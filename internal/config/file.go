@@ -33,7 +33,7 @@ type File struct {
 // document is the file's top level.
 type document struct {
 	// The policy reads its own keys; they are listed to be known.
-	Enabled, Retry, Fallback, Failover, Hold, Timeouts yaml.Node
+	Enabled, Retry, Fallback, Failover, Outage, Hold, Timeouts, Output yaml.Node
 
 	Providers map[string]Provider
 	Pacing    struct {

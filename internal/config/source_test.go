@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"encoding/json"
 	"log/slog"
 	"net/http"
 	"os"
@@ -200,4 +201,11 @@ func TestReloadThatHangsBlocksNobody(t *testing.T) {
 	put(t, path, "retry: {max_retries: 2}")
 	assert.Equal(t, 1, source.Latest().Policy.Retry.MaxRetries)
 	assert.Equal(t, 1, source.Current().Policy.Retry.MaxRetries)
+}
+
+func TestFileTakesEveryKeyOfThePolicy(t *testing.T) {
+	whole, err := json.Marshal(policy.Default())
+	require.NoError(t, err)
+	_, err = openText(t, string(whole))
+	require.NoError(t, err)
 }
