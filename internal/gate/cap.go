@@ -1,47 +1,41 @@
 package gate
 
-import "time"
+const (
+	// A replacement often passes under a rate limit too, so each adds little credit.
+	// With keepCredit the cap outlasts a request that was admitted above it.
+	replacementCredit, keepCredit = 0.125, 0.5
+	capSkip                       = 3
+)
 
-// inFlightCap is the quota on requests in flight. Each request that ends is
-// replaced at once, and now and then one more is tried, as in additive increase.
+// inFlightCap tries the explanation that the provider limits concurrency. The
+// requests in flight at a refusal are taken as the limit, and each one that ends
+// is replaced at once. The pause's probes are what tries one request more.
 type inFlightCap struct {
-	quota
-	limit int // 0 when there is no guess
+	trial
+	limit int
 }
 
-func (c *inFlightCap) due(inFlight int) time.Time {
-	if inFlight < c.limit {
-		return time.Time{}
+func (c *inFlightCap) hasRoom(inFlight int) bool { return c.on && inFlight < c.limit }
+
+// admitted takes in a request that made so many in flight, and reports whether the cap explains it.
+func (c *inFlightCap) admitted(inFlight int, hadRoom bool) bool {
+	if !hadRoom {
+		c.on, c.limit = c.on && c.credit > keepCredit, max(c.limit, inFlight)
+	} else if c.on && inFlight == c.limit {
+		c.trial.admitted(replacementCredit)
 	}
-	return never
+	return c.on && hadRoom
 }
 
-// admitted takes in a request that left beside so many others.
-func (c *inFlightCap) admitted(others int) {
-	if c.limit > 0 {
-		c.limit = max(c.limit, others+1)
-		c.quota.admitted(confirmRun)
-	}
+// lower takes in a refusal beside so many requests in flight.
+func (c *inFlightCap) lower(inFlight int) {
+	c.limit = min(c.limit, inFlight)
+	c.on = c.on && c.limit > 0
 }
 
-// refused takes in a refusal beside so many other requests, and reports whether the cap stands.
-func (c *inFlightCap) refused(others int, probe bool) bool {
-	if c.limit = min(c.limit, others); c.limit == 0 || !probe && !c.quota.refused() {
-		*c = inFlightCap{}
-	}
-	return c.confirmed
-}
-
-// discount corrects a guess that counted a request that has now been refused too.
-func (c *inFlightCap) discount() {
-	if c.limit--; c.limit <= 0 {
-		*c = inFlightCap{}
-	}
-}
-
-// max is the cap once it is confirmed, and otherwise 0.
+// max is the cap while it is confirmed, and otherwise 0.
 func (c *inFlightCap) max() int {
-	if !c.confirmed {
+	if !c.confirmed() {
 		return 0
 	}
 	return c.limit

@@ -8,32 +8,24 @@ import (
 )
 
 func TestCapIsConfirmedByReplacements(t *testing.T) {
-	c := inFlightCap{limit: 4}
-	assert.Equal(t, never, c.due(4))
-	assert.Zero(t, c.due(3))
-	for range confirmRun {
+	c := inFlightCap{trial{on: true}, 4}
+	assert.False(t, c.hasRoom(4))
+	assert.True(t, c.hasRoom(3))
+	for range int(confirmCredit / replacementCredit) {
 		assert.Zero(t, c.max())
-		c.admitted(3)
+		c.admitted(4, true)
 	}
 	assert.Equal(t, 4, c.max())
-
-	assert.True(t, c.refused(4, true))
-	assert.Equal(t, 4, c.max(), "a failed probe changes nothing")
-	c.admitted(4)
+	c.admitted(5, false)
 	assert.Equal(t, 5, c.max())
-	assert.True(t, c.refused(3, false))
+	c.lower(3)
 	assert.Equal(t, 3, c.max())
 }
 
-func TestCapIsDroppedWhenItIsWrong(t *testing.T) {
-	guess := inFlightCap{limit: 4}
-	assert.False(t, guess.refused(3, false))
-	assert.Equal(t, never, guess.due(0))
-
-	confirmed := inFlightCap{quota{confirmRun, true}, 9}
-	assert.True(t, confirmed.refused(8, false))
-	assert.True(t, confirmed.refused(7, false))
-	assert.False(t, confirmed.refused(6, false))
+func TestAGuessedCapIsDroppedWhenMoreIsAdmitted(t *testing.T) {
+	c := inFlightCap{trial{on: true}, 4}
+	c.admitted(5, false)
+	assert.False(t, c.hasRoom(0))
 }
 
 func TestCapFollowsARefusalThatSpeaksOfConcurrency(t *testing.T) {

@@ -15,16 +15,13 @@ const (
 type Pass struct {
 	gate   *gate
 	ticket Ticket
-	turn
-	rate float64
-	done bool
+	rate   float64
+	done   bool
 
-	seq  uint64 // its number among the gate's requests
-	sent time.Time
-	cost float64 // its weight in the rate
-	// When it left, the gate had sent this cost, had been refused so often, and had so many requests in flight.
-	sentBefore               float64
-	refusalsBefore, inFlight int
+	seq      uint64 // its number among the gate's requests
+	sent     time.Time
+	inFlight int  // the requests in flight once it had left
+	underCap bool // whether the learned cap had room for it
 }
 
 // Rate is the gate's rate, in requests a second, when the pass was given.
@@ -63,7 +60,7 @@ type gate struct {
 	breaker    breaker
 	throttle
 	refusedCall time.Time // the Since of the call that was refused last
-	drained     time.Time // when a call last left the queue
+	crowded     time.Time // when the gate last had more than one call
 }
 
 // update runs change under the lock, and then lets go the calls that are due.
@@ -83,7 +80,7 @@ func (g *gate) refresh(now time.Time) {
 	if g.idle() && now.Sub(g.used) > memory {
 		g.breaker = breaker{}
 	}
-	if !g.pushedBack.IsZero() && g.queue.len == 0 && now.Sub(latest(g.pushedBack, g.pause.until)) > memory {
+	if !g.pushedBack.IsZero() && g.queue.len == 0 && now.Sub(latest(g.pushedBack, g.stated.until)) > memory {
 		g.learned = learned{epoch: g.flight.seq}
 	}
 }
@@ -95,16 +92,18 @@ func (g *gate) arrive(now time.Time, w *waiter) {
 	g.refresh(now)
 	g.used = now
 	g.configured.set(w.Limits)
-	if g.queue.len == 0 && now.Sub(latest(g.rate.due(1), latest(g.drained, g.pause.probeAt))) > time.Second {
-		g.rate.dropSample()
+	if g.queue.len == 0 {
+		g.arrived(now)
 	}
-	// A call is not alone just after another was refused, since that one will be back.
-	w.alone = g.idle() && (w.Since.Equal(g.refusedCall) || g.run > 0 || now.Sub(g.pushedBack) > time.Second)
+	// A call that was just refused counts as present, since it will be back.
+	if !g.idle() || g.run == 0 && now.Sub(g.pushedBack) < time.Second && !w.Since.Equal(g.refusedCall) {
+		g.crowded = now
+	}
 	g.queue.add(w)
 	g.set.waiting++
 	switch {
 	case w.Probe:
-		g.grant(now, w, turn{})
+		g.grant(now, w)
 	case g.outwaited(now, w):
 		g.deferCall(now, w)
 	case g.avoids(w) && !g.breaker.probe(now, w.Since):
@@ -118,21 +117,17 @@ func (g *gate) arrive(now time.Time, w *waiter) {
 func (g *gate) avoids(w *waiter) bool { return w.AvoidOutage && g.breaker.open }
 
 func (g *gate) outwaited(now time.Time, w *waiter) bool {
-	return g.pause.binding(now, w.Tokens) > w.MaxStatedWait
+	return g.stated.binding(now, w.Tokens) > w.MaxStatedWait
 }
 
 // turnOf is w's earliest turn. One call at a time makes no storm, so only a
-// stated wait or a configured limit holds a call that is alone.
-func (g *gate) turnOf(now time.Time, w *waiter) turn {
-	t := g.next(now, w.Tokens)
-	if stated := latest(g.pause.statedDue(w.Tokens), now); w.alone && g.queue.len == 1 && t.due.After(stated) {
-		if t.quota != nil && !t.quota.confirmed {
-			t = turn{}
-		}
-		t.due, t.probe = stated, true
+// stated wait or a configured limit holds a call that has been alone since it began.
+func (g *gate) turnOf(w *waiter) time.Time {
+	due := g.due(w.Tokens)
+	if w.Since.After(g.crowded) {
+		due = earliest(due, g.stated.due(w.Tokens))
 	}
-	t.due = latest(t.due, g.configured.due(g.flight.count))
-	return t
+	return latest(due, g.configured.due(g.flight.count))
 }
 
 // dispatch lets go every call that is due, and sets the timer for the next.
@@ -140,12 +135,11 @@ func (g *gate) dispatch(now time.Time) {
 	g.refresh(now)
 	for g.queue.len > 0 {
 		w := g.queue.next()
-		turn := g.turnOf(now, w)
-		if turn.due.After(now) {
-			g.wakeAfter(earliest(turn.due, g.flight.nextVerdict()).Sub(now))
+		if due := g.turnOf(w); due.After(now) {
+			g.wakeAfter(earliest(due, g.flight.nextVerdict()).Sub(now))
 			return
 		}
-		g.grant(now, w, turn)
+		g.grant(now, w)
 	}
 	if g.timer != nil {
 		g.timer.Stop()
@@ -160,10 +154,9 @@ func (g *gate) wakeAfter(d time.Duration) {
 	g.timer.Reset(d)
 }
 
-func (g *gate) grant(now time.Time, w *waiter, turn turn) {
-	p := &Pass{gate: g, ticket: w.Ticket, turn: turn, rate: g.limitPerSecond(), sent: now}
+func (g *gate) grant(now time.Time, w *waiter) {
+	p := &Pass{gate: g, ticket: w.Ticket, rate: g.limitPerSecond(), sent: now}
 	g.sent(p)
-	g.drained = now
 	g.configured.charge(now, w.Tokens)
 	g.queue.charge(w)
 	g.release(w, p, nil)
@@ -182,7 +175,7 @@ func (g *gate) release(w *waiter, p *Pass, err error) {
 }
 
 func (g *gate) deferCall(now time.Time, w *waiter) {
-	d := &Deferred{StatedWait: g.pause.binding(now, w.Tokens), Outage: g.avoids(w)}
+	d := &Deferred{StatedWait: g.stated.binding(now, w.Tokens), Outage: g.avoids(w)}
 	g.release(w, nil, d)
 	d.Spare = g.spare(now)
 }
@@ -217,7 +210,7 @@ func (g *gate) finish(now time.Time, p *Pass, f Feedback) {
 	}
 	if f.Kind == Throttled || f.Kind == Down && f.Wait > 0 {
 		g.refusedCall = p.ticket.Since
-		g.refused(now, p, f.Wait, readHints(now, f, p.ticket.Tokens))
+		g.refused(now, p, f)
 	}
 	if f.Wait > 0 || g.breaker.open != wasOpen {
 		for _, w := range g.queue.all() {
@@ -241,11 +234,10 @@ func (g *gate) kept(now time.Time) int {
 	if g.flight.answerTime > 0 {
 		perSecond = tighter(perSecond, float64(g.maxConcurrent())/g.flight.answerTime.Seconds())
 	}
-	if g.pause.failedProbes >= stalled {
-		perSecond = 0 // the provider has stopped admitting at that rate
+	if g.pause.on && now.Sub(g.pause.began) > horizon {
+		perSecond = 0 // The provider has stopped admitting at that rate.
 	}
-	served := len(g.log.after(now.Add(-horizon - maxVerdict)))
-	return max(int(perSecond*horizon.Seconds()), served, g.configured.MaxConcurrent, minKept)
+	return max(int(perSecond*horizon.Seconds()), g.configured.MaxConcurrent, minKept)
 }
 
 func (g *gate) spare(now time.Time) int {
@@ -263,7 +255,7 @@ func (g *gate) mode(now time.Time) Mode {
 	switch {
 	case g.breaker.open:
 		return Outage
-	case g.pause.remaining(now) > 0:
+	case now.Before(g.stated.until):
 		return Shut
 	case g.pause.on || g.limitPerSecond() > 0 || g.maxConcurrent() > 0:
 		return Paced
@@ -276,8 +268,8 @@ func (g *gate) state(now time.Time) State {
 		Provider: g.key.Provider, Model: g.key.Model, Mode: g.mode(now),
 		Rate: g.limitPerSecond(), MaxConcurrent: g.maxConcurrent(), Waiting: g.queue.len, InFlight: g.flight.count,
 	}
-	if g.pause.remaining(now) > 0 {
-		s.ShutUntil = g.pause.until
+	if now.Before(g.stated.until) {
+		s.ShutUntil = g.stated.until
 	}
 	return s
 }

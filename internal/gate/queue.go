@@ -19,7 +19,6 @@ const (
 type waiter struct {
 	Ticket
 	flow  *flow
-	alone bool          // whether the gate had no other call when it came
 	ready chan struct{} // closed on release; nil until the call blocks
 	pass  *Pass
 	err   error

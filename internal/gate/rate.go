@@ -7,22 +7,16 @@ import (
 
 const (
 	minRate = 1.0 / 60
-	// After a refusal the pace restarts at headroom times the sample, but at no less
-	// than maxCut times the last estimate, since another worker may have caused it.
-	headroom = 0.98
-	maxCut   = 0.8
-	// A sample of fewer than minSample requests goes on past the next refusal.
-	minSample = 4
-	// Two samples agree if they differ by less than this share, plus half a request.
-	tolerance = 0.06
-	// The cycle is multiplied by cycleStep when samples agree, and divided by it when they do not.
-	minCycle  = 6
-	maxCycle  = 400
-	cycleStep = 2.5
-	// A backlog longer than calmBacklog seconds speeds the growth by up to maxUrgency
-	// times. Among workers that share a limit, that favours the one that is behind.
-	calmBacklog = 10
-	maxUrgency  = 3
+	// One sample cuts the estimate to no less than maxCut times itself, since another worker may have caused it.
+	maxCut = 2.0 / 3
+	// A cycle is cycleGain times as long as the sample, so a well-founded estimate is seldom tested.
+	cycleGain, minCycle, maxCycle = 2.75, 4, 250
+	// Two samples agree if they differ by less than the tolerance, unless the later
+	// has fewer than minSteady requests and may do so by chance. The cycle then doubles.
+	tolerance, minSteady = 0.05, 12
+	// Under a shared limit, a backlog of more than calmBacklog seconds speeds the
+	// growth by up to maxUrgency times, which favours the worker that is behind.
+	calmBacklog, maxUrgency = 10, 8
 	// At maxGrowth times the estimate the limit counts as lifted.
 	maxGrowth = 20
 )
@@ -32,75 +26,59 @@ const (
 // rate that it can sustain. As in CUBIC, the pace stays near that estimate for a
 // while, and then grows ever faster until the next refusal.
 type rate struct {
-	estimate float64   // in requests a second; 0 while requests are not paced
-	cycle    float64   // the admitted requests over which the pace grows e-fold
-	progress float64   // through that cycle
-	last     time.Time // the latest send
+	gcra
+	burst    time.Duration // how much unused time may be made up for
+	estimate float64       // in requests a second; 0 while requests are not paced
+	cycle    float64       // the admitted requests over which the pace grows e-fold
+	progress float64       // through that cycle
 
-	sample      float64   // the rate that was last measured
 	sampleStart time.Time // the refusal that began the current sample, if any
-	sampleBase  float64   // what had been admitted by then
+	count       float64   // the requests sent since then, less those refused
+	sample      float64   // the rate that was last measured
+	steady      bool      // whether it agreed with the one before
 }
 
 // current is the pace in requests a second; 0 is unlimited.
 func (r *rate) current() float64 { return r.estimate * math.Exp(r.progress*math.Sqrt(r.progress)) }
 
-// steady reports whether recent samples have agreed.
-func (r *rate) steady() bool { return r.estimate > 0 && r.cycle > minCycle }
-
-// due is when a request of the given cost may leave.
-func (r *rate) due(cost float64) time.Time {
+// due is when the next request may leave.
+func (r *rate) due() time.Time {
 	if r.estimate == 0 {
-		return time.Time{}
+		return r.paid
 	}
-	return r.last.Add(seconds(cost / r.current()))
+	return r.paid.Add(seconds(1 / r.current()))
 }
 
-func (r *rate) sent(now time.Time, cost float64) {
-	r.last = latest(earliest(r.due(cost), now), now.Add(-timerSlack))
+func (r *rate) sent(now time.Time) {
+	r.count++
+	r.paid = latest(earliest(r.due(), now), now.Add(-r.burst-timerSlack))
 }
 
-// admitted speeds up after a request, with so many calls still waiting. It goes
-// slower with requests pending, since news of a refusal then comes late.
-func (r *rate) admitted(waiting, pending int) {
+// admitted speeds up after a request, and more so if a backlog competes with other workers.
+func (r *rate) admitted(backlog int) {
 	if r.estimate == 0 {
 		return
 	}
-	r.progress += clamp(float64(waiting)/r.estimate/calmBacklog, 1, maxUrgency) / r.cycle / float64(max(pending, 1))
-	if r.current() > maxGrowth*r.estimate {
-		r.unpace()
+	urgency := 1.0
+	if !r.steady {
+		urgency = clamp(float64(backlog)/r.estimate/calmBacklog, 1, maxUrgency)
+	}
+	if r.progress += urgency / r.cycle; r.current() > maxGrowth*r.estimate {
+		r.estimate, r.progress = 0, 0
 	}
 }
 
-func (r *rate) unpace() { r.estimate, r.progress = 0, 0 }
-
-// dropSample is for time in which the gate held back or had nothing to send,
-// which says nothing about the limit.
-func (r *rate) dropSample() { r.sampleStart = time.Time{} }
-
-// refused ends a sample. The total is what the provider has admitted so far, and
-// stated is the rate that its headers give, or 0.
-func (r *rate) refused(at time.Time, total, stated float64) {
-	count, elapsed := max(total-r.sampleBase, 1), at.Sub(r.sampleStart).Seconds()
-	if r.sampleStart.IsZero() || elapsed <= 0 {
-		if r.estimate == 0 {
-			r.estimate, r.sample, r.cycle = stated, stated, minCycle
+// limitHit takes a sample. One that spans less than a second is too noisy to end here, and goes on.
+func (r *rate) limitHit(at time.Time) {
+	if !r.sampleStart.IsZero() && at.After(r.sampleStart) {
+		sample, cycle := max(r.count, 1)/at.Sub(r.sampleStart).Seconds(), cycleGain*r.count
+		if r.steady = r.count >= minSteady && math.Abs(sample-r.sample) < tolerance*sample; r.steady {
+			cycle = 2 * max(cycle, r.cycle)
 		}
-		r.progress, r.sampleStart, r.sampleBase = 0, at, total
-		return
+		r.sample, r.estimate, r.cycle = sample, max(sample, maxCut*r.estimate, minRate), clamp(cycle, minCycle, maxCycle)
 	}
-	// Samples that agree show a steady limit, which need not be tested often. Those
-	// that differ show a share of one, which other workers may soon give up.
-	step, sample := 1/cycleStep, count/elapsed
-	if count >= minSample && math.Abs(sample-r.sample) < (tolerance+0.5/count)*sample {
-		step = cycleStep
+	if at.Sub(r.sampleStart) > time.Second {
+		r.sampleStart, r.count = at, 0
 	}
-	r.cycle, r.sample = clamp(r.cycle*step, minCycle, maxCycle), sample
-	if r.estimate > 0 {
-		sample = clamp(headroom*sample, maxCut*r.estimate, r.current())
-	}
-	r.estimate, r.progress = max(sample, minRate), 0
-	if count >= minSample {
-		r.sampleStart, r.sampleBase = at, total
-	}
+	r.paid, r.progress = at, 0
 }

@@ -155,7 +155,7 @@ func (s *Set) sweep(now time.Time) {
 	}
 	s.swept = now
 	for key, g := range s.gates {
-		if g.idle() && now.Sub(latest(g.used, g.pause.until)) > maxIdle {
+		if g.idle() && now.Sub(latest(g.used, g.stated.until)) > maxIdle {
 			delete(s.gates, key)
 		}
 	}

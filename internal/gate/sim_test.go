@@ -46,6 +46,7 @@ type world struct {
 type tally struct {
 	took, ideal             time.Duration
 	lost, refused, deferred int
+	unavoidable             int // the refusals of requests that left before their worker had heard of any
 }
 
 // job is one call, drawn before the run so that the ideal schedule knows it too.
@@ -58,6 +59,7 @@ type job struct {
 type worker struct {
 	set      *Set
 	answered bool // since the last tick
+	warned   bool // by a refusal
 	parked   []*parked
 }
 
@@ -252,10 +254,15 @@ func (s *simulation) wakeParked() {
 }
 
 func (s *simulation) request(w *worker, j job, rng *rand.Rand, luck float64) (f Feedback) {
+	var warned bool
+	s.locked(func() { warned = w.warned })
 	time.Sleep(about(rng, s.trip/2))
 	s.locked(func() {
 		if f = s.admit(j, luck); f.Kind != Success {
 			s.refused++
+			if !warned {
+				s.unavoidable++
+			}
 		}
 	})
 	if f.Kind == Success {
@@ -265,6 +272,8 @@ func (s *simulation) request(w *worker, j job, rng *rand.Rand, luck float64) (f 
 	time.Sleep(about(rng, s.trip/2))
 	if f.Kind == Success {
 		s.locked(func() { s.took, w.answered = time.Since(s.start), true })
+	} else {
+		s.locked(func() { w.warned = true })
 	}
 	return f
 }

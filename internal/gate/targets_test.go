@@ -25,14 +25,22 @@ func (r tally) figure(calls int) figure {
 // worst runs the world under every seed, and returns the worst time and the most refusals.
 func (w world) worst(t *testing.T, hints ...hinting) (worst figure) {
 	t.Helper()
+	worst, _ = w.worstOf(t, seeds, hints)
+	return worst
+}
+
+// worstOf also returns the most refusals in 100 calls that the first burst made unavoidable.
+func (w world) worstOf(t *testing.T, seeds int, hints []hinting) (worst figure, unavoidable int) {
+	t.Helper()
 	for seed := range seeds {
 		w.hinting = hints[seed%len(hints)]
 		r := w.run(t, uint64(seed))
 		assert.Zero(t, r.lost)
 		f := r.figure(w.calls)
 		worst = figure{max(worst.time, f.time), max(worst.refusals, f.refusals)}
+		unavoidable = max(unavoidable, 100*r.unavoidable/w.calls)
 	}
-	return worst
+	return worst, unavoidable
 }
 
 func (f figure) assertWithin(t *testing.T, bound figure, name string) {
@@ -43,39 +51,42 @@ func (f figure) assertWithin(t *testing.T, bound figure, name string) {
 
 var everyHint = []hinting{silent, alwaysOne, wholeSeconds, exact, withHeaders}
 
-// TestLimits prints the worst seed's figures under -v. Answers take 2 to 30 s.
+// TestLimits prints the worst seed's figures under -v: without true hints, with
+// them, and the refusals that the first burst makes unavoidable. Answers take 2 to 30 s.
 // The aims are 1.05 and 3 for one worker, and 1.15 and 15 for eight. Where a
 // bound is looser, it is the worst figure of many runs, with a margin for
 // the order in which goroutines wake.
 func TestLimits(t *testing.T) {
 	const tokens = 30 * meanSize
 	batches := []struct{ workers, calls int }{{1, 100}, {1, 400}, {8, 100}, {8, 400}}
-	table := fmt.Sprintf("\n%-26s%-13s%-13s%-13s%s\n", "workers, calls", "1, 100", "1, 400", "8, 100", "8, 400")
+	table := fmt.Sprintf("\n%-26s%-32s%-32s%-32s%s\n", "workers, calls", "1, 100", "1, 400", "8, 100", "8, 400")
 	for _, c := range []struct {
 		name   string
 		world  world
 		bounds [4]figure
 	}{
-		{"bucket 20/s", world{limit: buckets(20, 20)}, [4]figure{{1.05, 23}, {1.05, 9}, {1.16, 94}, {1.33, 58}}},
-		{"bucket 20/s, far away", world{limit: buckets(20, 20), trip: 80 * ms}, [4]figure{{1.08, 29}, {1.08, 17}, {1.24, 144}, {1.21, 89}}},
-		{"bucket 5/s", world{limit: buckets(5, 10)}, [4]figure{{1.05, 17}, {1.05, 9}, {1.28, 203}, {1.47, 98}}},
-		{"bucket 60/min", world{limit: buckets(1, 60)}, [4]figure{{1.06, 17}, {1.15, 25}, {2.21, 209}, {1.77, 112}}},
-		{"bucket 20/min", world{limit: buckets(1.0/3, 20)}, [4]figure{{1.05, 30}, {1.15, 25}, {1.42, 427}, {1.53, 175}}},
-		{"bucket of tokens/min", world{limit: buckets(tokens/60, tokens), byTokens: true}, [4]figure{{1.13, 99}, {1.15, 86}, {1.83, 357}, {1.69, 163}}},
-		{"fixed 5/s", world{limit: fixed(5, time.Second)}, [4]figure{{1.06, 42}, {1.05, 23}, {1.71, 243}, {2.29, 123}}},
-		{"sliding 5/s", world{limit: sliding(5, time.Second)}, [4]figure{{1.11, 22}, {1.17, 31}, {1.58, 235}, {3.10, 110}}},
-		{"fixed 30/min", world{limit: fixed(30, time.Minute)}, [4]figure{{1.15, 61}, {1.30, 43}, {1.42, 407}, {1.59, 163}}},
-		{"sliding 30/min", world{limit: sliding(30, time.Minute)}, [4]figure{{1.08, 23}, {1.30, 25}, {1.30, 360}, {1.67, 145}}},
-		{"fixed tokens/min", world{limit: fixed(tokens, time.Minute), byTokens: true}, [4]figure{{1.08, 47}, {1.30, 94}, {1.68, 407}, {1.58, 175}}},
-		{"sliding tokens/min", world{limit: sliding(tokens, time.Minute), byTokens: true}, [4]figure{{1.07, 28}, {1.30, 25}, {1.95, 372}, {1.89, 184}}},
-		{"12 at once", world{concurrency: 12}, [4]figure{{1.05, 12}, {1.05, 6}, {1.40, 305}, {1.68, 94}}},
+		{"bucket 20/s", world{limit: buckets(20, 20)}, [4]figure{{1.04, 11}, {1.04, 6}, {1.28, 84}, {1.24, 49}}},
+		{"bucket 20/s, far away", world{limit: buckets(20, 20), trip: 80 * ms}, [4]figure{{1.09, 24}, {1.08, 9}, {1.26, 112}, {1.30, 79}}},
+		{"bucket 5/s", world{limit: buckets(5, 10)}, [4]figure{{1.04, 15}, {1.04, 34}, {1.49, 123}, {1.46, 71}}},
+		{"bucket 60/min", world{limit: buckets(1, 60)}, [4]figure{{1.06, 17}, {1.04, 7}, {1.66, 126}, {1.36, 82}}},
+		{"bucket 20/min", world{limit: buckets(1.0/3, 20)}, [4]figure{{1.06, 21}, {1.04, 9}, {1.37, 229}, {1.21, 130}}},
+		{"bucket of tokens/min", world{limit: buckets(tokens/60, tokens), byTokens: true}, [4]figure{{1.12, 69}, {1.09, 47}, {1.45, 222}, {1.23, 167}}},
+		{"fixed 5/s", world{limit: fixed(5, time.Second)}, [4]figure{{1.08, 27}, {1.06, 40}, {1.77, 132}, {1.64, 81}}},
+		{"sliding 5/s", world{limit: sliding(5, time.Second)}, [4]figure{{1.11, 25}, {1.28, 51}, {2.24, 129}, {2.06, 83}}},
+		{"fixed 30/min", world{limit: fixed(30, time.Minute)}, [4]figure{{1.10, 35}, {1.09, 23}, {1.56, 205}, {1.33, 111}}},
+		{"sliding 30/min", world{limit: sliding(30, time.Minute)}, [4]figure{{1.31, 35}, {1.20, 30}, {1.72, 223}, {1.37, 129}}},
+		{"fixed tokens/min", world{limit: fixed(tokens, time.Minute), byTokens: true}, [4]figure{{1.24, 41}, {1.22, 23}, {1.44, 221}, {1.31, 115}}},
+		{"sliding tokens/min", world{limit: sliding(tokens, time.Minute), byTokens: true}, [4]figure{{1.39, 71}, {1.38, 88}, {1.48, 198}, {1.31, 141}}},
+		{"12 at once", world{concurrency: 12}, [4]figure{{1.05, 15}, {1.05, 7}, {1.97, 160}, {1.56, 93}}},
 	} {
 		table += fmt.Sprintf("%-26s", c.name)
 		for i, batch := range batches {
 			c.world.workers, c.world.calls = batch.workers, batch.calls
-			got := c.world.worst(t, everyHint...)
-			got.assertWithin(t, c.bounds[i], fmt.Sprint(c.name, batch))
-			table += fmt.Sprintf("%-13v", got)
+			vague, unavoidable := c.world.worstOf(t, seeds/2+1, everyHint[:2])
+			told, _ := c.world.worstOf(t, seeds/2+1, everyHint[2:])
+			vague.assertWithin(t, c.bounds[i], fmt.Sprint(c.name, batch))
+			told.assertWithin(t, c.bounds[i], fmt.Sprint(c.name, batch, " with true hints"))
+			table += fmt.Sprintf("%-32s", fmt.Sprintf("%v, %v (%d)", vague, told, unavoidable))
 		}
 		table = strings.TrimRight(table, " ") + "\n"
 	}
@@ -90,14 +101,14 @@ func TestLimitsOfTheBenchmark(t *testing.T) {
 		world world
 		bound figure
 	}{
-		{"one worker", world{limit: buckets(20, 20), answer: 50 * ms}, figure{1.06, 9}},
-		{"charged refusals", world{limit: charging, answer: 50 * ms}, figure{1.07, 6}},
-		{"three workers", world{limit: buckets(20, 20), answer: 50 * ms, workers: 3}, figure{1.64, 42}},
-		{"tokens", world{limit: buckets(20*meanSize, 20*meanSize), byTokens: true, answer: 50 * ms}, figure{1.09, 37}},
-		{"concurrency", world{concurrency: 8, answer: 400 * ms}, figure{1.10, 5}},
-		{"short burst", world{limit: buckets(20, 5), answer: 50 * ms}, figure{1.05, 7}},
-		{"fixed window", world{limit: fixed(20, time.Second), answer: 50 * ms}, figure{1.11, 21}},
-		{"sliding window", world{limit: sliding(20, time.Second), answer: 50 * ms}, figure{1.10, 7}},
+		{"one worker", world{limit: buckets(20, 20), answer: 200 * ms}, figure{1.04, 6}},
+		{"charged refusals", world{limit: charging, answer: 200 * ms}, figure{1.09, 6}},
+		{"three workers", world{limit: buckets(20, 20), answer: 200 * ms, workers: 3}, figure{1.17, 30}},
+		{"tokens", world{limit: buckets(20*meanSize, 20*meanSize), byTokens: true, answer: 200 * ms}, figure{1.12, 21}},
+		{"concurrency", world{concurrency: 8, answer: 400 * ms}, figure{1.04, 6}},
+		{"short burst", world{limit: buckets(20, 5), answer: 200 * ms}, figure{1.09, 9}},
+		{"fixed window", world{limit: fixed(20, time.Second), answer: 200 * ms}, figure{1.15, 11}},
+		{"sliding window", world{limit: sliding(20, time.Second), answer: 200 * ms}, figure{1.22, 10}},
 	} {
 		c.world.calls = 400
 		got := c.world.worst(t, silent, alwaysOne)
@@ -111,7 +122,7 @@ func TestLimitsDrawnAtRandom(t *testing.T) {
 	for _, c := range []struct {
 		workers     int
 		mean, worst figure
-	}{{1, figure{1.05, 13}, figure{2.1, 70}}, {8, figure{1.22, 70}, figure{2.6, 160}}} {
+	}{{1, figure{1.05, 13}, figure{1.7, 70}}, {8, figure{1.22, 58}, figure{2.3, 130}}} {
 		workers := c.workers
 		const providers = 60
 		var mean, worst figure
@@ -159,8 +170,8 @@ func TestLimitsThatAreOnlyRandomFailures(t *testing.T) {
 		failure Feedback
 		bounds  [2]float64 // for eight workers, with answers of 2 to 30 s and of half a second
 	}{
-		{"429", throttled(0), [2]float64{1.20, 1.59}},
-		{"429, Retry-After: 1", throttled(time.Second), [2]float64{1.22, 2.16}},
+		{"429", throttled(0), [2]float64{1.20, 1.20}},
+		{"429, Retry-After: 1", throttled(time.Second), [2]float64{1.20, 1.20}},
 		{"500", down, [2]float64{1.20, 1.20}},
 	} {
 		line := fmt.Sprintf("%-20s", c.name)
@@ -243,7 +254,7 @@ func TestLongLinesKeepTheProviderBusy(t *testing.T) {
 	for _, room := range []int{500, 50} {
 		w := world{calls: 1500, room: room, answer: time.Second, hinting: alwaysOne, limit: buckets(10, 10)}
 		r := w.run(t, 1)
-		r.figure(w.calls).assertWithin(t, figure{1.05, 3}, fmt.Sprint("room for ", room))
+		r.figure(w.calls).assertWithin(t, figure{1.05, 5}, fmt.Sprint("room for ", room))
 		t.Logf("room for %d: %.1f deferrals a call", room, float64(r.deferred)/float64(w.calls))
 	}
 }

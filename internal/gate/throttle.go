@@ -9,131 +9,89 @@ const (
 	// memory is how long a gate keeps what it learned after the last refusal.
 	memory = 3 * time.Minute
 	// A pause lasts until room for pauseRoom requests should have built up.
-	pauseRoom = 1.5
-	// After this many failed probes the provider has stalled, as a full window does.
-	stalled = 2
-	// A refusal within shortRun requests of the last is unexpected.
-	shortRun = 5
-	// The size bias at which a limit is taken to count tokens, and half its bound.
-	tokenBias = 2
-	// Under a shared limit, a gate tries at least this many times while its age doubles.
-	sharedGaps = 6
-	// maxCost bounds the weight of one request in the rate.
-	maxCost = 20
+	pauseRoom = 1.3
+	// A slow start allows one more pending request for every slowStartRun that are
+	// admitted. With a head start it begins at ten, as TCP's does.
+	slowStartRun = 10
+	headStart    = 9 * slowStartRun
+	// A refusal within shortRun requests of the last may be random, and a run of
+	// cleanRun shows random refusals to be over.
+	shortRun, cleanRun = 8, 60
+	// A limit admits almost nothing right after a refusal, so an admitted request outweighs a refused one.
+	randomCredit, randomSkip = 1.5, 0.4
+	// A gate that is refused within its first sharedRun requests probably shares the limit with other workers.
+	sharedRun = 20
 )
 
-// throttle combines what refusals have taught a gate. A refusal does not say
-// which kind of limit was hit, so the pause, the cap and the windows each get to
-// send a request when they expect room, and those that are wrong drop out.
+// throttle learns a limit from refusals. A refusal begins a pause and gives the
+// rate a sample. A probe that is admitted ends the pause, and requests go on at
+// the rate. Slowing down does not help against a limit on concurrency or against
+// random refusals, so each of those has a trial that may send requests sooner.
 type throttle struct {
 	flight     flight
-	log        sendLog
 	meanTokens float64
 	learned
 }
 
 // learned is the part that is forgotten in time. Its zero value is an open gate.
 type learned struct {
-	rate           rate
-	pause          pause
-	cap            inFlightCap
-	second, minute window
-	loss           lossTest
+	rate   rate
+	pause  pause
+	stated statedWait
+	cap    inFlightCap
+	random trial
 
 	pushedBack time.Time // the latest refusal, or recovery from an outage
-	// sharedSince is the first refusal, if it came so early that others probably use the limit too.
-	sharedSince time.Time
-	guessed     bool // whether the quotas have had their guess in this pause
-	// The gate reacted to the refusal of request refusedSeq when those up to epoch
-	// had left, so their fate is old news. Of later ones, run have been admitted.
-	refusedSeq, epoch uint64
-	run               int
-	// A limit on tokens refuses large requests more often than small ones. sizeBias
-	// is the log-likelihood ratio for that, and byTokens is the conclusion.
-	sizeBias float64
-	byTokens bool
+	shared     bool      // whether other workers seem to use the limit too
+	// The gate last reacted when the requests up to epoch had left, so their fate is old news.
+	epoch uint64
+	run   int // the requests admitted since the last refusal
 }
 
-// turn says when a request may leave, and under which quota, if any.
-type turn struct {
-	due    time.Time
-	quota  *quota
-	window *window // if the quota is a window's
-	probe  bool    // whether the request goes beyond what is known to fit
+// due is the earliest turn for a request of this size.
+func (t *throttle) due(tokens int) time.Time {
+	pending, hasRoom := len(t.flight.pending), t.cap.hasRoom(t.flight.count)
+	switch stated := t.stated.due(tokens); {
+	case t.pushedBack.IsZero(), hasRoom && t.cap.confirmed():
+		return time.Time{}
+	case pending >= t.maxPending():
+		return never
+	case t.random.on, hasRoom:
+		return stated
+	case !t.pause.on:
+		return latest(stated, t.rate.due())
+	case pending > 0: // Probes go one at a time.
+		return never
+	default:
+		return latest(stated, t.pause.probeAt)
+	}
 }
 
-// size is a request's size against the mean.
-func (t *throttle) size(tokens int) float64 {
-	if tokens <= 0 || t.meanTokens == 0 {
-		return 1
+// maxPending bounds the requests that can be refused before the gate hears of
+// the first. It is what the rate needs, plus a slow start.
+func (t *throttle) maxPending() int {
+	run := t.run
+	if t.random.confirmed() {
+		run += headStart
 	}
-	return min(float64(tokens)/t.meanTokens, maxCost)
-}
-
-// cost is a request's weight in the rate.
-func (t *throttle) cost(tokens int) float64 {
-	if !t.byTokens {
-		return 1
-	}
-	return t.size(tokens)
-}
-
-// next is the earliest turn for a request of this size.
-func (t *throttle) next(now time.Time, tokens int) turn {
-	stated := latest(t.pause.statedDue(tokens), now)
-	confident := t.confirmed() && t.run > 0 || t.loss.on && t.loss.credit >= likelyRandom
-	switch {
-	case t.pushedBack.IsZero():
-		return turn{}
-	case t.rate.estimate > 0 && !t.pause.on && !t.loss.on:
-		return turn{due: latest(stated, t.atLatest(t.rate.last, t.rate.due(t.cost(tokens))))}
-	case !t.flight.slowStart(t.run, confident):
-		return turn{due: never}
-	case t.loss.on:
-		return turn{due: stated}
-	}
-	best := turn{due: latest(stated, t.atLatest(t.rate.last, t.pause.probeAt))}
-	if t.pause.on && len(t.flight.pending) > 0 {
-		best.due = never
-	}
-	for _, w := range [...]*window{nil, &t.second, &t.minute} {
-		guess, probeRun := turn{due: t.cap.due(t.flight.count), quota: &t.cap.quota}, capRounds*float64(t.cap.limit)
-		if w != nil {
-			// The provider counted each request a little after it left.
-			due := w.due(t.log, tokens).Add(t.flight.verdictTime() / 2)
-			guess, probeRun = turn{due: latest(due, t.pause.until), quota: &w.quota, window: w}, windowRounds*w.fits[inRequests]
-		}
-		switch guess.due = latest(guess.due, now); {
-		case !guess.quota.confirmed:
-			if !guess.due.After(best.due) {
-				best = guess
-			}
-			continue
-		case guess.due.After(stated) && float64(t.run) >= min(probeRun, maxProbeRun) && len(t.flight.pending) == 0:
-			guess.due, guess.probe = stated, true
-		}
-		return guess
-	}
-	return best
-}
-
-// atLatest bounds the gap after the last request by the age of a shared limit.
-// Otherwise a worker that lost its share would idle after the others have finished.
-func (t *throttle) atLatest(last, due time.Time) time.Time {
-	if t.sharedSince.IsZero() || t.rate.steady() {
-		return due
-	}
-	return earliest(due, last.Add(max(last.Sub(t.sharedSince)/sharedGaps, minBackoff)))
+	return 1 + run/slowStartRun + int(t.rate.current()*t.flight.verdictTime().Seconds())
 }
 
 func (t *throttle) sent(p *Pass) {
-	tokens := p.ticket.Tokens
-	p.cost = t.cost(tokens)
+	if t.pushedBack.IsZero() && t.flight.count == 0 {
+		t.pause.resumed = p.sent
+	}
+	p.underCap = t.cap.hasRoom(t.flight.count)
 	t.flight.add(p)
-	t.log.add(logEntry{p.seq, p.sent, tokens})
-	t.rate.sent(p.sent, p.cost)
-	if tokens > 0 {
-		t.meanTokens = smooth(t.meanTokens, float64(tokens), 32)
+	t.rate.sent(p.sent)
+	t.meanTokens = smooth(t.meanTokens, float64(max(p.ticket.Tokens, 1)), 32)
+}
+
+// arrived takes in a call that found the queue empty. Time with nothing to send
+// says nothing about the limit, so it spoils the rate's sample.
+func (t *throttle) arrived(now time.Time) {
+	if now.Sub(latest(t.rate.due().Add(t.rate.burst), latest(t.pause.probeAt, t.stated.until))) > time.Second {
+		t.rate.sampleStart = time.Time{}
 	}
 }
 
@@ -143,163 +101,112 @@ func (t *throttle) admitted(p *Pass, waiting int) {
 		return
 	}
 	t.run++
-	early := p.sent.Before(t.pause.until)
+	early := t.stated.admitted(p.sent)
 	switch {
-	case t.loss.on:
+	case t.random.on:
 		// A small request proves less, since it fits in what a large one left.
-		if t.loss.admitted(math.Sqrt(t.size(p.ticket.Tokens))) {
-			t.rate, t.pause = rate{}, pause{}
-			t.dropGuesses()
+		if t.random.admitted(randomCredit * math.Sqrt(float64(max(p.ticket.Tokens, 1))/t.meanTokens)) {
+			t.rate, t.pause, t.cap.on = rate{}, pause{}, false
 		}
-	case p.quota != nil:
-		if p.window != nil {
-			p.window.admitted(t.log.before(p.seq+1), p.sent)
-		} else {
-			t.cap.admitted(p.inFlight)
-		}
-		if t.pause.backOff(p.sent); p.quota.confirmed {
-			t.pause.end(p.sent)
+		t.random.on = t.run < cleanRun
+	case t.cap.admitted(p.inFlight, p.underCap):
+		// The pause goes on, and spaces the probes above the cap.
+	case t.pause.on:
+		// The room that built up in the pause is used at once, which also suits a window.
+		t.rate.burst = p.sent.Sub(t.pause.began)
+		t.pause.end(p.sent)
+		if early || t.cap.on { // The pause was not about a rate.
 			t.rate = rate{}
 		}
-	case t.pause.on || early:
-		// After a stall the room may have come all at once, as when a window turns.
-		if stated := t.pause.until.Sub(t.pause.began); early || t.pause.failedProbes >= stalled ||
-			stated > longWait && stated.Seconds()*t.rate.estimate > stalled*pauseRoom {
-			t.rate.unpace()
-		}
-		t.pause.end(p.sent)
-		t.dropGuesses()
+	case t.shared:
+		t.rate.admitted(waiting)
 	default:
-		t.rate.admitted(waiting, len(t.flight.pending))
+		t.rate.admitted(0)
 	}
 }
 
 // refused takes in that the provider pushed p back.
-func (t *throttle) refused(now time.Time, p *Pass, wait time.Duration, h hints) {
-	first := t.pushedBack.IsZero()
-	if first && p.seq-t.epoch <= 2*shortRun {
-		t.sharedSince = now
+func (t *throttle) refused(now time.Time, p *Pass, f Feedback) {
+	t.flight.refusalTime = smooth(t.flight.refusalTime, max(now.Sub(p.sent), 1), 4)
+	if p.sent.After(t.rate.sampleStart) {
+		t.rate.count--
 	}
-	t.pushedBack = now
-	total := t.flight.refuse(now, p)
-	t.log.remove(p.seq)
-	if p.seq <= t.epoch {
-		if p.seq < t.refusedSeq && t.run == 0 && t.pause.on && t.pause.failedProbes == 0 {
-			t.second.discount(p.ticket.Tokens)
-			t.minute.discount(p.ticket.Tokens)
-			t.cap.discount()
+	kind := limitNamed(now, f, p.ticket.Tokens)
+	if p.seq > t.epoch {
+		t.shared = t.shared || t.pushedBack.IsZero() && p.seq-t.epoch <= sharedRun
+		random := t.mayBeRandom(p, f.Wait, kind)
+		if t.pushedBack, t.run = now, 0; random {
+			return
 		}
-		t.pause.state(now, p.sent, wait, p.ticket.Tokens)
-		return
+		t.limitHit(now, p, f.Wait, kind)
+	} else {
+		t.cap.lower(t.flight.count)
 	}
-	if !t.pause.on {
-		t.sizeBias = clamp(t.sizeBias+math.Log(t.size(p.ticket.Tokens)), -2*tokenBias, 2*tokenBias)
-	}
-	run := int(p.seq - t.epoch - 1)
-	certain := h.exhausted || h.concurrency || wait > longWait || first && wait > vagueWait
-	if !certain && t.mayBeChance(p, run, first) {
-		return
-	}
-	t.loss.on, t.byTokens = false, h.tokens || !h.exhausted && t.sizeBias > tokenBias
-	t.limitHit(now, p, total, run, h)
-	t.epoch, t.refusedSeq, t.run = t.flight.seq, p.seq, 0
 	// Under a limit on concurrency the next request may go when one ends, whatever wait was stated.
-	if t.cap.confirmed && (wait <= longWait || h.concurrency) {
-		return
-	}
-	t.pause.state(now, p.sent, wait, p.ticket.Tokens)
-	if wait > longWait && (t.pause.trusted || p.quota != nil) {
-		t.cap = inFlightCap{}
+	if kind != onConcurrency || !t.cap.on {
+		t.stated.set(now, p, f.Wait, kind == onRequests)
 	}
 }
 
-// mayBeChance reports whether to pass over a refusal that followed a run of admitted requests.
-func (t *throttle) mayBeChance(p *Pass, run int, first bool) bool {
-	if t.loss.on {
-		// Refusals come back before admissions are known, so those of requests that
-		// were already under way count only if they come in a row.
-		return p.seq <= t.loss.sentBefore && t.flight.isPending(p.seq-1) || t.loss.refused()
-	}
-	unexpected := run < shortRun && !t.pause.on && !t.rate.steady() && !t.confirmed() && !p.probe || first && run < cleanRun
-	credit := 0.0
-	if first && run < shortRun {
-		credit = 1 // Few limits are so low.
-	}
-	if unexpected && t.loss.start(credit) {
-		t.epoch, t.run, t.loss.sentBefore = p.seq, 0, t.flight.seq
-	}
-	return t.loss.on
-}
-
-// limitHit takes in that the provider had no room for p, after it admitted total.
-func (t *throttle) limitHit(now time.Time, p *Pass, total float64, run int, h hints) {
+// mayBeRandom reports whether to pass over p's refusal and keep sending. At a
+// limit the requests that follow are refused too, which soon ends the trial.
+func (t *throttle) mayBeRandom(p *Pass, wait time.Duration, kind limitKind) bool {
+	first, credit := t.pushedBack.IsZero(), 0.0
 	switch {
-	case p.window != nil && p.window.refused(t.log.before(p.seq), p.sent, p.ticket.Tokens, p.probe, run),
-		p.window == nil && p.quota != nil && t.cap.refused(p.inFlight, p.probe):
-		if !t.pause.on {
-			t.pause.began = now
-		}
-	case t.pause.on && (p.quota == nil || t.run == 0):
-		t.pause.backOff(now)
-		if p.quota == nil {
-			t.pause.failedProbes++
-		}
-		if !t.guessed && t.pause.failedProbes >= stalled {
-			t.guess(p, h)
-		} else if t.guessed && p.quota == nil && t.minute.fits == (usage{}) {
-			t.minute.guess(time.Minute, t.log.before(p.seq), p.sent, h)
-		}
-	default:
-		if t.guessed = t.pause.on; !t.guessed {
-			t.dropGuesses()
-		}
-		// A limit that let a request through within a second of the last refusal is no window.
-		if t.rate.estimate == 0 && p.quota == nil && p.sent.Sub(t.rate.sampleStart) > time.Second || h.concurrency {
-			t.guess(p, h)
-		}
-		t.rate.refused(p.sent, total, h.refill)
+	case kind != unnamed, wait > longWait, first && wait > vagueWait:
+		t.random.on = false
+		return false
+	case t.random.on:
+		return t.random.refused(randomSkip)
+	case first && p.seq-t.epoch <= shortRun:
+		credit = confirmCredit // Few limits are so low.
+	case first && p.seq-t.epoch >= cleanRun, t.run >= shortRun, t.pause.on, t.cap.confirmed():
+		return false
+	}
+	if t.random.start(credit) {
+		t.epoch = p.seq
+	}
+	return t.random.on
+}
+
+// limitHit takes in that the provider had no room for p.
+func (t *throttle) limitHit(now time.Time, p *Pass, wait time.Duration, kind limitKind) {
+	t.epoch = t.flight.seq
+	switch inFlight := t.flight.count; {
+	case kind == onConcurrency:
+		t.cap = inFlightCap{trial{on: inFlight > 0, credit: maxCredit}, inFlight}
+	case kind != unnamed, wait > longWait:
+		t.cap.on = false
+	case t.cap.on && p.underCap:
+		t.cap.refused(capSkip)
+		t.cap.lower(inFlight)
+	case !t.cap.on && inFlight > 0 && (t.pause.on || t.rate.estimate == 0) && t.cap.start(0):
+		t.cap.limit = inFlight
+	}
+	switch {
+	case !t.pause.on:
 		length := minBackoff
-		if t.rate.estimate > 0 {
+		if t.rate.limitHit(p.sent); t.rate.estimate > 0 {
 			length = seconds(pauseRoom / t.rate.estimate)
 		}
 		t.pause.begin(now, length)
+	case !p.underCap:
+		t.pause.backOff(now)
+	}
+	if kind == onConcurrency {
+		t.pause.probeAt = latest(t.pause.probeAt, now.Add(wait)) // It holds only requests above the cap.
+	} else if wait > longWait {
+		t.pause.probeAt = now // The stated wait spaces the probes.
 	}
 }
-
-// guess takes the use at p's refusal as the limit of each quota that the hints allow.
-func (t *throttle) guess(p *Pass, h hints) {
-	t.guessed = true
-	if h.concurrency && p.inFlight > 0 {
-		t.cap = inFlightCap{quota{credit: confirmRun, confirmed: true}, p.inFlight}
-		return
-	}
-	if !h.exhausted && !h.tokens {
-		t.cap = inFlightCap{limit: p.inFlight}
-	}
-	if t.second.guess(time.Second, t.log.before(p.seq), p.sent, h); t.second.fits[inRequests] <= 1 {
-		t.second = window{} // The rate does as well.
-	}
-	t.minute.guess(time.Minute, t.log.before(p.seq), p.sent, h)
-}
-
-func (t *throttle) confirmed() bool {
-	return t.cap.confirmed || t.second.confirmed || t.minute.confirmed
-}
-
-func (t *throttle) dropGuesses() { t.cap, t.second, t.minute = inFlightCap{}, window{}, window{} }
 
 // recovered begins a slow start, so that the calls that an outage held up do not all leave at once.
 func (t *throttle) recovered(now time.Time) { t.pushedBack, t.run = now, headStart }
 
 // perSecond is the learned rate in force; 0 is unlimited.
 func (t *throttle) perSecond() float64 {
-	switch {
-	case t.loss.on:
+	if t.random.on || t.cap.confirmed() {
 		return 0
-	case t.second.confirmed:
-		return t.second.perSecond(t.meanTokens)
-	case t.minute.confirmed:
-		return t.minute.perSecond(t.meanTokens)
 	}
 	return t.rate.current()
 }
