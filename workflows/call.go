@@ -187,7 +187,9 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 		if step.Action == stage.WaitOut {
 			c.annotate(0, step.Why())
 			c.noteEnding(failure, failedAt, step)
-			c.awaitTurnToAsk(ctx)
+			if c.awaitTurnToAsk(ctx); ctx.Err() != nil {
+				return nil, canceled()
+			}
 			step = c.nextStep(ctx, failure, failedAt) // time may have passed
 		}
 		if step.Action != stage.Retry {

@@ -57,9 +57,6 @@ func (c *call) awaitTurnToAsk(ctx workflow.Context) {
 
 // awaitRound waits for the next round of the outage wait, and starts it. It is false if the call is canceled.
 func (c *call) awaitRound(ctx workflow.Context, step stage.Step) bool {
-	if ctx.Err() != nil {
-		return false
-	}
 	if !c.outage.woken {
 		c.outage.shared.round, c.made = step.Retry, step.Retry-1
 		if c.annotate(step.Wait, step.Why()); !c.sleep(ctx, wire.Waiting, step.Wait.Std()) {

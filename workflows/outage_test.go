@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
@@ -220,4 +221,22 @@ func TestEachReturnsEveryResultOrErrorInOrder(t *testing.T) {
 		return nil
 	}))
 	assert.Len(t, provider.Requests(), 100)
+}
+
+func TestCancelDuringARoundOfTheOutageWaitCancelsTheWorkflow(t *testing.T) {
+	var env *testsuite.TestWorkflowEnvironment
+	provider := llmtest.NewProviderFunc(func(r llmtest.Request) llmtest.Step {
+		if r.Number < 11 {
+			return overloaded
+		}
+		env.CancelWorkflow()
+		return llmtest.Step{Stall: true}
+	})
+	defer provider.Close()
+	env = provider.Environment()
+	err := run(env, func(ctx workflow.Context) error {
+		_, err := workflows.Chat(ctx, hello)
+		return err
+	})
+	assert.True(t, temporal.IsCanceledError(err), err)
 }

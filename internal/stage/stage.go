@@ -130,7 +130,7 @@ func Next(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 func nextRetry(p policy.Policy, s State, f *classify.Failure, random float64) Step {
 	stop := s.Stopped
 	if s.Stage == policy.OutageStage {
-		if !Retries(p, s, f) {
+		if stop != policy.Canceled && !Retries(p, s, f) {
 			return Step{Stop: policy.NotRetried}
 		}
 		return Step{Stop: cmp.Or(stop, policy.BudgetSpent)} // each round is one request
