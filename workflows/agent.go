@@ -100,8 +100,12 @@ func Agent[R ChatRequest](ctx workflow.Context, request R, loop AgentOptions, op
 // limits in loop are for this run. However it ends, the conversation can take the next.
 // Beside an error, the result has the turns, the usage and the messages so far.
 func (c *Conversation) Run(ctx workflow.Context, loop AgentOptions, messages ...openai.ChatCompletionMessage) (*AgentResult, error) {
-	if err := cmp.Or(loop.validate(), c.awaitCopy(ctx), workflow.Await(ctx, func() bool { return !c.running })); err != nil {
-		return nil, err
+	// The SDK runs the latest Update's handler first, so the order needs a queue.
+	a := &agent{AgentOptions: loop, conversation: c}
+	c.runs = append(c.runs, a)
+	defer func() { c.runs = slices.DeleteFunc(c.runs, func(other *agent) bool { return other == a }) }()
+	if err := cmp.Or(loop.validate(), c.awaitCopy(ctx), workflow.Await(ctx, func() bool { return c.runs[0] == a })); err != nil {
+		return a.conclude(nil, err)
 	}
 	shrink := c.options.shrink
 	c.running, c.added = true, nil
@@ -110,9 +114,8 @@ func (c *Conversation) Run(ctx workflow.Context, loop AgentOptions, messages ...
 		c.options.shrink = DropOldest
 	}
 	if err := c.Append(messages...); err != nil {
-		return nil, err
+		return a.conclude(nil, err)
 	}
-	a := &agent{AgentOptions: loop, conversation: c}
 	result, err := a.conclude(a.loop(ctx, func() bool { return false }))
 	result.Messages = c.added
 	return result, err

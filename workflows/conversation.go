@@ -43,6 +43,8 @@ type Conversation struct {
 	// running is set during [Conversation.Run], and added has the messages of that run.
 	running bool
 	added   []json.RawMessage
+	// runs has that run and those that wait, in the order in which they were called.
+	runs []*agent
 	// movedToChild is the workflow in which an agent went on with the conversation.
 	movedToChild string
 }

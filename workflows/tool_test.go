@@ -112,3 +112,27 @@ func TestFailedAgentReportsItsUsageByTarget(t *testing.T) {
 		{Target: policy.Target{Provider: "default", Model: "b"}, Usage: policy.Usage{InputTokens: 11, OutputTokens: 105, TotalTokens: 116, CachedTokens: 4, ReasoningTokens: 3}},
 	}, failure.Usage)
 }
+
+func TestRunsFromUpdatesGoInTheOrderOfArrival(t *testing.T) {
+	env := scripted(t, llmtest.CallTool("wait", "{}"), ok).Environment()
+	texts := []string{"a", "b", "c", "d"}
+	for i, text := range texts {
+		env.RegisterDelayedCallback(func() { env.UpdateWorkflowNoRejection("say", text, t, text) }, time.Duration(i+1)*time.Minute)
+	}
+	var answered []string
+	require.NoError(t, run(env, func(ctx workflow.Context) error {
+		chat, err := workflows.NewConversation(ctx, hello, workflows.WithTools(
+			workflows.WorkflowTool("wait", "", func(ctx workflow.Context, _ struct{}) (string, error) {
+				return "waited", workflow.Sleep(ctx, time.Hour)
+			})))
+		if err != nil {
+			return err
+		}
+		return errors.Join(workflow.SetUpdateHandler(ctx, "say", func(ctx workflow.Context, text string) error {
+			_, err := chat.Run(ctx, workflows.AgentOptions{}, user(text))
+			answered = append(answered, text)
+			return err
+		}), workflow.Sleep(ctx, 2*time.Hour))
+	}))
+	assert.Equal(t, texts, answered)
+}
