@@ -78,6 +78,7 @@ func (c *call) faultOf(result wire.Result) string {
 	if result.Unfit != "" || c.checkAnswer == nil || !c.checksOutput() || !output.IsJudged(result.Body) {
 		return result.Unfit
 	}
+	c.leaveLine() // the check may make a call that needs this place
 	if err := c.checkAnswer(result.Body); err != nil {
 		return wire.Clip(cmp.Or(err.Error(), "it fails a check"), 1<<10)
 	}

@@ -111,3 +111,24 @@ func TestChatJSON(t *testing.T) {
 	assert.Equal(t, "in years", gjson.GetBytes(provider.Requests()[0].Body, "response_format.json_schema.schema.properties.age.description").Str)
 	assert.Contains(t, string(provider.Requests()[2].Body), "nobody is that old")
 }
+
+func TestCheckMayMakeACallWhileTheLineIsFull(t *testing.T) {
+	// With so many retries allowed, this many calls fill the line.
+	const calls = 250
+	provider := scripted(t, llmtest.Answer(`{}`))
+	require.NoError(t, run(provider.Environment(withPatch(t, `{"retry":{"max_retries":48},"timeouts":{"call":"1h"}}`)), func(ctx workflow.Context) error {
+		running := workflow.NewWaitGroup(ctx)
+		for range calls {
+			running.Go(ctx, func(ctx workflow.Context) {
+				_, _, err := workflows.ChatJSON(ctx, hello, func(struct{}) error {
+					_, err := workflows.Chat(ctx, hello)
+					return err
+				})
+				assert.NoError(t, err)
+			})
+		}
+		running.Wait(ctx)
+		return nil
+	}))
+	assert.Len(t, provider.Requests(), 2*calls)
+}
