@@ -14,7 +14,6 @@ import (
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/attempts"
-	"github.com/llmretry/llmretry/internal/output"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/transcript"
 	"github.com/llmretry/llmretry/internal/wire"
@@ -107,9 +106,6 @@ type targetState struct {
 	made, mended int
 	keyword      string
 	failures     failures
-	// rejections counts the unfit answers, and rejected is the last.
-	rejections int
-	rejected   *output.Rejected
 	// line is set while the call has a place in that line's window, and joined while it waits for one.
 	line, joined *line
 	wasParked    bool

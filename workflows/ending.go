@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/llmretry/llmretry/internal/output"
 	"github.com/llmretry/llmretry/internal/stage"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
@@ -14,6 +15,9 @@ type failures struct {
 	stage.Tally
 	// since is the time of the first, on its worker's clock.
 	since time.Time
+	// rejections counts the unfit answers, and rejected is the last.
+	rejections int
+	rejected   *output.Rejected
 }
 
 func (f *failures) add(log []policy.Attempt) {

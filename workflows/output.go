@@ -89,10 +89,10 @@ func (c *call) faultOf(result wire.Result) string {
 func (c *call) reject(body json.RawMessage, fault string) *Error {
 	failure, record := wire.Unfit(fault), &c.log[len(c.log)-1]
 	record.Code, record.Message = failure.Code, wire.Clip(failure.Message, 500)
-	if c.rejections++; c.rejections > maxAskedAgain {
+	if c.failures.rejections++; c.failures.rejections > maxAskedAgain {
 		return &Error{Failure: *failure, Stop: policy.BudgetSpent, Attempts: []policy.Attempt{*record}, Raw: body}
 	}
 	record.Mend, record.Why, c.made = string(dialect.AskAgain), "asked again", c.made-1
-	c.rejected = &output.Rejected{Text: wire.Clip(answer.Text(body), maxQuotedAnswer), Fault: fault}
+	c.failures.rejected = &output.Rejected{Text: wire.Clip(answer.Text(body), maxQuotedAnswer), Fault: fault}
 	return nil
 }

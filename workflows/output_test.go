@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -131,4 +132,14 @@ func TestCheckMayMakeACallWhileTheLineIsFull(t *testing.T) {
 		return nil
 	}))
 	assert.Len(t, provider.Requests(), 2*calls)
+}
+
+func TestOutageWaitDoesNotRenewTheTimesThatATargetIsAskedAgain(t *testing.T) {
+	unfit := llmtest.Answer("no JSON")
+	provider := scripted(t, append(slices.Repeat([]llmtest.Step{overloaded}, 9), unfit, unfit, overloaded, unfit)...)
+	require.ErrorContains(t, run(provider.Environment(), func(ctx workflow.Context) error {
+		_, err := workflows.Chat(ctx, withSchema(ageSchema))
+		return err
+	}), "not valid JSON")
+	assert.Len(t, provider.Requests(), 13)
 }
