@@ -118,6 +118,11 @@ func (t *transport) begin(ctx context.Context, url string) (*gate.Pass, error) {
 func (t *transport) note(url string, resp provider.Response) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// A request that the function has abandoned says nothing of the provider, and must not hide another's failure.
+	if resp.Failure != nil && resp.Failure.Code == classify.Aborted {
+		t.last.Usage, t.last.Free = t.last.Usage.Plus(resp.Usage), t.last.Free && resp.Usage.TotalTokens == 0
+		return
+	}
 	// A refusal is not free if the attempt has already paid for another request.
 	resp.Free = resp.Free && t.last.Usage.TotalTokens == 0
 	resp.Usage = resp.Usage.Plus(t.last.Usage)
