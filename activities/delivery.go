@@ -132,7 +132,8 @@ func (e *execution) awaitPredecessor(ctx context.Context) (wire.Result, bool) {
 		return wire.Result{}, false
 	}
 	for _, earlier := range e.running() {
-		if earlier.began.Before(e.began) && earlier.info.WorkflowExecution == e.info.WorkflowExecution && earlier.call.Number == e.call.Number {
+		sameCall := earlier.info.WorkflowExecution == e.info.WorkflowExecution && earlier.call.Number == e.call.Number
+		if sameCall && earlier.began.Before(e.began) && earlier.call.Rejections == e.call.Rejections {
 			select {
 			case <-earlier.ran:
 				if earlier.result.Body != nil || earlier.submittedFor(e) {

@@ -75,6 +75,8 @@ type call struct {
 
 	progress   wire.Progress
 	activities int
+	// allRejections counts the unfit answers of every target.
+	allRejections int
 	// memoSlot is 0 while the call has no memo entry.
 	memoSlot int
 	// probe lets the next request pass a closed gate.

@@ -154,7 +154,7 @@ func (c *call) nextInput(ctx workflow.Context) *wire.Call {
 		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,
 		Since: c.since, Probe: c.probe, Patient: c.wasParked, Crowded: len(c.run.open) >= crowd,
 		NoOutageWait: stage.OutageTimeout(c.policy) == 0 && !c.format1, Woken: c.outage.woken,
-		CheckOutput: c.checksOutput(), Rejected: c.failures.rejected, UpdateID: c.updateID,
+		CheckOutput: c.checksOutput(), Rejected: c.failures.rejected, Rejections: c.allRejections, UpdateID: c.updateID,
 		FailingSince: c.failures.since, WasRefused: c.failures.Free > 0,
 		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended, Pack: c.pack,
 	}

@@ -89,6 +89,7 @@ func (c *call) faultOf(result wire.Result) string {
 func (c *call) reject(body json.RawMessage, fault string) *Error {
 	failure, record := wire.Unfit(fault), &c.log[len(c.log)-1]
 	record.Code, record.Message = failure.Code, wire.Clip(failure.Message, 500)
+	c.allRejections++
 	if c.failures.rejections++; c.failures.rejections > maxAskedAgain {
 		return &Error{Failure: *failure, Stop: policy.BudgetSpent, Attempts: []policy.Attempt{*record}, Raw: body}
 	}

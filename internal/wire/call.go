@@ -59,6 +59,8 @@ type Call struct {
 	CheckOutput bool `json:"check_output,omitempty"`
 	// Rejected, if set, is the last answer. The request quotes it and its fault.
 	Rejected *output.Rejected `json:"rejected,omitempty"`
+	// Rejections counts the call's unfit answers on all targets, so that a worker never reuses one.
+	Rejections int `json:"rejections,omitempty"`
 	// UpdateID is that of the Update in whose handler the call is made, for a sink.
 	UpdateID string `json:"update_id,omitempty"`
 
