@@ -93,7 +93,8 @@ func (e *execution) deliver(ctx context.Context, result wire.Result) (late bool,
 	if err == nil || isPaused(err) {
 		err = e.env.Complete(ctx, result, nil)
 	}
-	if late = isGone(err) && e.hasTimedOut(); late && result.Body != nil {
+	// A signal ends the call, so an unfit answer is left for the activity's retry to report.
+	if late = isGone(err) && e.hasTimedOut(); late && result.Body != nil && result.Unfit == "" {
 		err = e.env.Steer(ctx, wire.Steer{Action: wire.Deliver, Call: e.call.Number, Attempts: result.Attempts, Answer: result.Body})
 	}
 	if isUnanswered(err) && !wire.IsTooLarge(err) {
