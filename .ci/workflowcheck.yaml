@@ -8,3 +8,6 @@ decls:
   # These sort the keys of the maps they range over.
   (*github.com/llmretry/llmretry/policy.decoder).section: false
   github.com/llmretry/llmretry/internal/wire.Fields: false
+  github.com/llmretry/llmretry/internal/output.SchemaOf: false
+  # Its verdict is deterministic, and its caller records the wording.
+  github.com/llmretry/llmretry/internal/output.Decode: false

@@ -110,6 +110,10 @@ func (e *execution) run(ctx context.Context, try func(*execution, context.Contex
 			result.Attempts = e.log()
 			return result, nil
 		case errors.Is(cause, errAbandoned):
+			if made.Failure != nil {
+				made.Failure = wire.Canceled()
+				e.observeFailure(ctx, e.nextRecord(made), made.Failure)
+			}
 			return wire.Result{}, temporal.NewCanceledError()
 		case made.deferral != nil && errors.Is(cause, errPaused): // completing would undo the operator's pause
 			e.update(func(p *wire.Progress) { p.State = wire.Waiting })
@@ -214,8 +218,10 @@ func (e *execution) canWaitHere(stated, wait time.Duration) bool {
 func (e *execution) waitHere(ctx context.Context, wait time.Duration) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
+	e.update(func(p *wire.Progress) { p.State = wire.Running })
+	err := e.heartbeat(ctx) // even if that takes longer than the wait
 	e.update(func(p *wire.Progress) { p.State = wire.Queued })
-	e.interruptIfAsked(e.heartbeat(ctx)) // even if that takes longer than the wait
+	e.interruptIfAsked(err)
 	<-waiting.Done()
 }
 

@@ -44,6 +44,8 @@ type execution struct {
 	progress wire.Progress
 	// lastHeard is when the server last heard from the execution.
 	lastHeard time.Time
+	// shown is the state that its last heartbeat had.
+	shown wire.State
 	// overdue, if set, is when the attempt in flight should long have ended.
 	overdue time.Time
 }
@@ -118,7 +120,12 @@ func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt con
 		p := &e.progress
 		p.State, p.Execution, p.Attempts, p.Retry = last.State, last.Execution, last.Attempts, p.Retry+attempts.Spent(last.Attempts)
 	}
-	e.probe = call.Probe && e.info.Attempt == 1 || last.Due.Sub(e.info.StartedTime) > time.Second
+	e.probe = call.Probe && e.info.Attempt == 1
+	if early := last.Due.Sub(e.info.StartedTime); early > time.Second {
+		e.probe = true
+		attempts.EndWait(e.progress.Attempts, early, attempts.ByOperator)
+	}
+	r.host.NoteCall(e.info.TaskQueue)
 	return e
 }
 
@@ -134,6 +141,7 @@ func (e *execution) nameProvider(t *policy.Target) {
 func (e *execution) heartbeat(ctx context.Context) error {
 	e.mu.Lock()
 	progress, overdue, now := e.progress, e.overdue, time.Now()
+	e.shown = progress.State
 	e.mu.Unlock()
 	if !overdue.IsZero() && now.After(overdue) {
 		return errOverdue
@@ -145,6 +153,12 @@ func (e *execution) heartbeat(ctx context.Context) error {
 		e.lastHeard = now
 	}
 	return err
+}
+
+func (e *execution) isShownAsQueued() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.shown == wire.Queued
 }
 
 func (e *execution) setOverdue(at time.Time) {

@@ -75,7 +75,7 @@ func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.
 	defer cancel()
 	defer time.AfterFunc(waitLeft, cancel).Stop()
 	entered, cause := time.Now(), e.target.cause()
-	e.update(func(p *wire.Progress) { p.State, p.Until, p.Hold = wire.Queued, time.Time{}, cause })
+	e.update(func(p *wire.Progress) { p.State, p.Until, p.Hold = wire.Queued, time.Time{}, e.limitMet() })
 	pass, err := e.gates.Enter(waiting, gate.Key(e.call.Target), e.ticket(body, waitLeft, cause))
 	e.probe, e.call.Woken = false, false
 	if waited := time.Since(entered); waited > time.Millisecond {
@@ -85,13 +85,39 @@ func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.
 	case isDeferred:
 		return nil, e.deferralOf(ctx, deferred, cause)
 	case err != nil:
-		return nil, &wire.Deferral{ByGate: ctx.Err() == nil && !e.isStopping()}
+		return nil, &wire.Deferral{ByGate: ctx.Err() == nil && !e.isStopping(), Cause: e.limitMet()}
 	}
-	e.update(func(p *wire.Progress) { p.State, p.Hold = wire.Running, nil })
-	if e.heardSince(entered) { // the server still shows the call as queued
-		go func() { _ = e.heartbeat(ctx) }()
+	if !e.leaveQueue(ctx) {
+		pass.Done(gate.Feedback{})
+		return nil, &wire.Deferral{}
 	}
 	return pass, nil
+}
+
+// leaveQueue reports whether the request is still wanted. While the server shows a call as
+// queued, an operator may cancel it or hand it to another activity, so the server is asked first.
+func (e *execution) leaveQueue(ctx context.Context) bool {
+	e.update(func(p *wire.Progress) { p.State, p.Hold = wire.Running, nil })
+	if e.isShownAsQueued() {
+		brief, cancel := context.WithTimeout(ctx, reportInterval)
+		defer cancel()
+		err := e.heartbeat(brief)
+		if e.interruptIfAsked(err); isGone(err) {
+			e.interrupt(errAbandoned)
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// limitMet names what keeps calls queued at the target's gate, if that is known.
+func (e *execution) limitMet() *policy.Attempt {
+	if refusal := e.target.refusal(); refusal != nil {
+		return refusal
+	}
+	if limit := e.config.Pacing.LimitOf(e.call.Target); limit.RequestsPerMinute+limit.TokensPerMinute+limit.MaxConcurrent > 0 {
+		return &policy.Attempt{Target: e.call.Target, Code: classify.RateLimit, Message: "the limit that pacing.limits sets"}
+	}
+	return nil
 }
 
 func (e *execution) ticket(body transcript.Body, waitLeft time.Duration, cause *policy.Attempt) gate.Ticket {
@@ -129,7 +155,10 @@ func (e *execution) deferralOf(ctx context.Context, deferred *gate.Deferred, cau
 	} else {
 		e.expectBack(ctx, wait, deferred.StatedWait > 0)
 	}
-	if latest := e.target.cause(); !deferred.Outage || e.call.HasBackup || e.wouldWaitOut(latest) {
+	switch latest := e.target.cause(); {
+	case !deferred.Outage:
+		cause = e.limitMet()
+	case e.call.HasBackup || e.wouldWaitOut(latest):
 		cause = latest
 	}
 	return &wire.Deferral{

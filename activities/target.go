@@ -57,11 +57,11 @@ type target struct {
 	// recent has its answers, and each call's first failure, oldest first.
 	recent     []result
 	answeredAt time.Time
-	// lastFailure is its latest transient one. Other calls see it, so it lacks the
-	// message, which can quote a prompt.
-	lastFailure *policy.Attempt
-	sleepers    []sleeper
-	waking      bool
+	// lastFailure is its latest transient one, and lastRateLimit its latest of that kind.
+	// Other calls see them, so they lack the message, which can quote a prompt.
+	lastFailure, lastRateLimit *policy.Attempt
+	sleepers                   []sleeper
+	waking                     bool
 }
 
 type result struct {
@@ -93,6 +93,9 @@ func (t *target) note(record policy.Attempt, isFirstFailure bool) {
 		t.answeredAt = time.Now()
 	} else if record.Code.Transient() {
 		t.lastFailure = &policy.Attempt{Target: record.Target, Time: record.Time, Code: record.Code, Status: record.Status, Free: record.Free}
+		if record.Code == classify.RateLimit {
+			t.lastRateLimit = t.lastFailure
+		}
 	}
 	if answered || isFirstFailure && record.Code == classify.Server {
 		t.recent = append(t.recent[max(0, len(t.recent)+1-recentResults):], result{record.Time, answered})
@@ -103,6 +106,17 @@ func (t *target) cause() *policy.Attempt {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.lastFailure
+}
+
+// refusal is the failure that best explains a queue at the target's gate: the latest, unless
+// the target has answered since, which leaves only a rate limit.
+func (t *target) refusal() *policy.Attempt {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.lastFailure != nil && t.lastFailure.Time.After(t.answeredAt) {
+		return t.lastFailure
+	}
+	return t.lastRateLimit
 }
 
 // answersOthers reports whether the target has answered at least four in five of the

@@ -13,7 +13,7 @@ import (
 // importing them would put them in every user's module.
 func responseInSDKError(err error) (Response, bool) {
 	if fields := reflect.Indirect(reflect.ValueOf(err)); fields.Kind() == reflect.Struct {
-		if resp, _ := fieldOf[*http.Response](fields, "Response"); resp != nil {
+		if resp, _ := fieldOf[*http.Response](fields, "Response"); resp != nil { //nolint:bodyclose // it is the SDK's
 			return Response{Status: resp.StatusCode, Header: resp.Header, Body: bodyOf(resp, err)}, true
 		}
 		// Google's is the error object of the response's body.
@@ -54,7 +54,7 @@ func fieldOf[T any](fields reflect.Value, name string) (value T, found bool) {
 
 // bodyOf prefers the copy that an SDK has kept, and leaves the response's body to be read again.
 func bodyOf(resp *http.Response, err error) []byte {
-	if kept, ok := err.(interface{ RawJSON() string }); ok && kept.RawJSON() != "" { //nolint:errorlint // it is this link's copy that matters
+	if kept, ok := err.(interface{ RawJSON() string }); ok && kept.RawJSON() != "" {
 		return []byte(kept.RawJSON())
 	}
 	body := ReadResponse(resp).Body

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/internal/visibility"
 	"github.com/llmretry/llmretry/starter"
 )
@@ -21,14 +23,19 @@ import (
 type callCache struct {
 	temporal client.Client
 	starter  *starter.Client
+	host     *host.Host
 
 	mu        sync.Mutex
 	workflows map[string]*cachedWorkflow
-	lastRead  time.Time
+	// failures has each workflow's latest.
+	failures map[string]starter.Failure
+	// lastCall is when each task queue was last seen to have a call.
+	lastCall map[string]time.Time
+	lastRead time.Time
 	// poller is nil while nobody reads the cache.
 	poller *poller
-	// listErr and describeErr are the latest errors of the two kinds of request.
-	listErr, describeErr error
+	// These are the latest errors of the three kinds of request.
+	listErr, describeErr, failuresErr error
 }
 
 // cachedWorkflow is what the cache knows of one open workflow.
@@ -41,6 +48,8 @@ type cachedWorkflow struct {
 	// listed, checked and shown are when the index last had it, when it was last
 	// described (zero for not yet), and when it was last on someone's page.
 	listed, checked, shown time.Time
+	// rank is its urgency when the last batch was chosen.
+	rank float64
 }
 
 // snapshot is the cache at one moment.
@@ -48,6 +57,7 @@ type snapshot struct {
 	// calls has the held calls first, and then the oldest workflows, so that rows
 	// do not move under the pointer.
 	calls    []starter.Call
+	failures []starter.Failure
 	progress progress
 	err      error
 }
@@ -84,7 +94,10 @@ func (c *callCache) read(ctx context.Context, maxWait time.Duration) snapshot {
 func (c *callCache) snapshot(complete bool) snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := snapshot{progress: progress{Complete: complete, Open: len(c.workflows)}, err: cmp.Or(c.listErr, c.describeErr)}
+	s := snapshot{
+		progress: progress{Complete: complete, Open: len(c.workflows)}, err: cmp.Or(c.listErr, c.describeErr, c.failuresErr),
+		failures: slices.Collect(maps.Values(c.failures)),
+	}
 	var stuck []*cachedWorkflow
 	for _, w := range c.workflows {
 		if !w.checked.IsZero() {
@@ -111,6 +124,13 @@ func (c *callCache) snapshot(complete bool) snapshot {
 		}
 	}
 	return s
+}
+
+// taskQueueOf returns a workflow's task queue, or "" if it is not known.
+func (c *callCache) taskQueueOf(id string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or(c.workflows[id], &cachedWorkflow{}).TaskQueue
 }
 
 // markShown records that calls are on someone's page, so that they are refreshed first.
@@ -140,6 +160,9 @@ func (c *callCache) refresh(ctx context.Context, id string) error {
 	if w := c.workflows[id]; w != nil && !w.checked.After(asked) {
 		if w.checked = asked; err == nil {
 			w.calls, w.undecodable = calls, undecodable
+		}
+		if len(w.calls) > 0 {
+			c.lastCall[w.TaskQueue] = asked
 		}
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"time"
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
@@ -74,7 +75,10 @@ func New(options Options) http.Handler {
 		starter: starter.New(options.Client, starter.Options{Namespace: options.Namespace, DataConverter: options.DataConverter}),
 		api:     http.NewServeMux(),
 	}
-	c.cache = &callCache{temporal: options.Client, starter: c.starter, workflows: map[string]*cachedWorkflow{}}
+	c.cache = &callCache{
+		temporal: options.Client, starter: c.starter, host: c.host,
+		workflows: map[string]*cachedWorkflow{}, failures: map[string]starter.Failure{}, lastCall: map[string]time.Time{},
+	}
 
 	c.api.Handle("GET /api/about", endpoint(c.about))
 	c.api.Handle("GET /api/policy", endpoint(c.getPolicy))
@@ -82,7 +86,8 @@ func New(options Options) http.Handler {
 	c.api.Handle("POST /api/schedule", endpoint(c.schedule))
 	c.api.Handle("POST /api/try", endpoint(c.try))
 	c.api.Handle("GET /api/calls", endpoint(c.calls))
-	c.api.Handle("GET /api/attempts", endpoint(c.attempts))
+	c.api.Handle("GET /api/attempts", endpoint(c.attemptLog))
+	c.api.Handle("GET /api/selection", endpoint(c.selection))
 	c.api.Handle("POST /api/steer", endpoint(c.steer))
 	if options.Metrics != nil {
 		c.api.Handle("GET /metrics", options.Metrics)

@@ -1,10 +1,9 @@
 package console
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +20,10 @@ const (
 	// at most 250 requests a second, however many workflows and viewers there are.
 	batchSize     = 100
 	batchInterval = 400 * time.Millisecond
+	// A task queue is quiet once it has had no call for quietAfter. All quiet ones
+	// share quietBatchSize places in a batch, which is 7.5 requests a second.
+	quietAfter     = 10 * time.Minute
+	quietBatchSize = 3
 	// parallel is how many requests the poller has in flight.
 	parallel       = 16
 	requestTimeout = 10 * time.Second
@@ -29,6 +32,11 @@ const (
 	listNewEvery, listAllEvery = time.Second, 10 * time.Second
 	// indexLag is how late a workflow may reach the server's index and still be listed as new.
 	indexLag = 5 * time.Second
+
+	// The page shows the failures of the last failureWindow. Each later read overlaps
+	// the one before by failureOverlap, which allows for the index and the server's clock.
+	failureWindow, failureOverlap = 15 * time.Minute, time.Minute
+	readFailuresEvery             = 3 * time.Second
 )
 
 // poller keeps a cache current, from its first read until it has been idle for idleTimeout.
@@ -36,15 +44,23 @@ type poller struct {
 	*callCache
 	started   time.Time
 	listedAll atomic.Bool
+	// readFailures is set once they have been read.
+	readFailures atomic.Bool
 	// found ends the wait between two batches.
 	found    chan struct{}
 	complete chan struct{}
+	// turns counts the places that quiet task queues have had, and lastTurn has each one's latest.
+	turns    int
+	lastTurn map[string]int
 }
 
 func startPoller(cache *callCache) *poller {
-	p := &poller{callCache: cache, started: time.Now(), found: make(chan struct{}, 1), complete: make(chan struct{})}
+	p := &poller{
+		callCache: cache, started: time.Now(), found: make(chan struct{}, 1), complete: make(chan struct{}), lastTurn: map[string]int{},
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	go p.keepListing(ctx)
+	go p.keepReadingFailures(ctx)
 	go func() {
 		defer stop()
 		p.keepDescribing(ctx)
@@ -77,6 +93,42 @@ func (p *poller) keepListing(ctx context.Context) {
 		case <-ticks:
 		}
 	}
+}
+
+func (p *poller) keepReadingFailures(ctx context.Context) {
+	since := time.Now().Add(-failureWindow)
+	for ticks := time.Tick(readFailuresEvery); ; {
+		if start := time.Now(); p.addFailures(ctx, since) {
+			since = start.Add(-failureOverlap)
+			p.readFailures.Store(true)
+			p.wake()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+	}
+}
+
+// addFailures adds the failures since a time, and drops those that are too old.
+func (p *poller) addFailures(ctx context.Context, since time.Time) (ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, idleTimeout)
+	defer cancel()
+	failures, err := p.starter.Failures(ctx, since)
+	if errors.Is(err, starter.ErrUndecodable) {
+		err = nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range failures {
+		p.failures[f.WorkflowID] = f
+	}
+	maps.DeleteFunc(p.failures, func(_ string, f starter.Failure) bool { return time.Since(f.Cause.Time) > failureWindow })
+	if p.poller == p {
+		p.failuresErr = err
+	}
+	return err == nil
 }
 
 // serverClock estimates the server's time from the latest workflow start that it has
@@ -118,6 +170,9 @@ func (p *poller) track(w visibility.Workflow) {
 		known = &cachedWorkflow{late: p.listedAll.Load()}
 		p.workflows[w.ID] = known
 	}
+	if w.Waited && !known.Waited {
+		p.lastCall[w.TaskQueue] = time.Now()
+	}
 	known.Workflow, known.listed = w, time.Now()
 	p.wake()
 }
@@ -126,6 +181,7 @@ func (p *poller) dropUnlisted(since time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.workflows, func(_ string, w *cachedWorkflow) bool { return w.listed.Before(since) })
+	maps.DeleteFunc(p.lastCall, func(_ string, at time.Time) bool { return time.Since(at) > quietAfter })
 	p.listedAll.Store(true)
 	p.wake()
 }
@@ -167,64 +223,8 @@ func (p *poller) stopIfIdle() bool {
 	for _, w := range p.workflows {
 		*w = cachedWorkflow{Workflow: w.Workflow, shown: w.checked}
 	}
-	p.poller, p.listErr, p.describeErr = nil, nil, nil
+	p.poller, p.listErr, p.describeErr, p.failuresErr = nil, nil, nil, nil
 	return true
-}
-
-// nextBatch returns the most urgent workflows, and how many of those that were
-// open at the first read have not been described.
-func (p *poller) nextBatch() (ids []string, unseen int) {
-	type candidate struct {
-		*cachedWorkflow
-		urgency float64
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var due []candidate
-	now := time.Now()
-	for _, w := range p.workflows {
-		if urgency := w.urgency(now); urgency > 0 {
-			due = append(due, candidate{w, urgency})
-		}
-		if w.checked.IsZero() && !w.late {
-			unseen++
-		}
-	}
-	if unseen == 0 && p.listedAll.Load() && !p.isComplete() {
-		close(p.complete)
-	}
-	slices.SortFunc(due, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.urgency, a.urgency), b.Started.Compare(a.Started))
-	})
-	for _, w := range due[:min(len(due), batchSize)] {
-		ids = append(ids, w.ID)
-	}
-	return ids, unseen
-}
-
-// urgency is the age of the cached calls in seconds, times a weight for how much they
-// matter. It grows with age so that no workflow starves, and is zero while they are fresh.
-func (w *cachedWorkflow) urgency(now time.Time) float64 {
-	age := now.Sub(w.checked).Seconds()
-	retryDue := func(call starter.Call) bool { return call.Until.Before(now) }
-	switch {
-	case w.checked.IsZero() && (w.Waited || !w.shown.IsZero()):
-		return 70
-	case w.checked.IsZero():
-		return 60
-	case age < 0.75:
-		return 0
-	case now.Sub(w.shown) < 3*time.Second:
-		return 100 * age
-	case slices.ContainsFunc(w.calls, retryDue), len(w.calls) == 0 && w.checked.Sub(w.Started) < 10*time.Second:
-		return 8 * age
-	case age < 3:
-		return 0
-	case len(w.calls) > 0:
-		return 4 * age
-	default:
-		return age
-	}
 }
 
 func (p *poller) describe(ctx context.Context, ids []string) error {

@@ -8,15 +8,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
 )
 
-// steerRequest is an action on one call, or on all that match a filter.
+// steerRequest is an action on the calls that it names or, if it names none, on all that match its filter.
 type steerRequest struct {
 	Action starter.Action `json:"action"`
-	Call   *callID        `json:"call"`
-	// Filter must be given to act on many calls. An empty one matches every call.
+	Calls  []callID       `json:"calls"`
+	// Filter spares the named calls that no longer match it. An empty one matches every stuck call.
 	Filter *filter `json:"filter"`
 	// Target is where resumed calls go.
 	Target policy.Target `json:"target"`
@@ -26,6 +27,8 @@ type callID struct {
 	WorkflowID string `json:"workflow_id"`
 	RunID      string `json:"run_id"`
 	Number     int    `json:"call"`
+	// NextID, if set, is the attempt that an operator saw coming. Once that is made, a retry does nothing.
+	NextID int `json:"next_id,omitempty"`
 }
 
 // steerCounts counts the results of a request. A call is skipped if it has ended or changed state.
@@ -33,27 +36,49 @@ type steerCounts struct {
 	Done    int `json:"done"`
 	Skipped int `json:"skipped"`
 	Failed  int `json:"failed"`
+	// NoWorker counts the actions that are done, but take effect only once a worker runs.
+	NoWorker int `json:"no_worker"`
 	// Error is the first failure.
 	Error string `json:"error,omitempty"`
 }
 
-func (c *console) steer(w http.ResponseWriter, r *http.Request) (any, error) {
-	var request steerRequest
-	if err := readJSON(w, r, &request); err != nil {
-		return nil, err
-	}
+// selection answers with the calls that an action would take now, for a person to confirm.
+func (c *console) selection(_ http.ResponseWriter, r *http.Request) (any, error) {
+	query := r.URL.Query()
+	request := steerRequest{Action: starter.Action(query.Get("action")), Filter: new(filterOf(query))}
 	if err := request.check(); err != nil {
 		return nil, err
 	}
+	return c.selectCalls(r.Context(), request)
+}
+
+func (c *console) steer(w http.ResponseWriter, r *http.Request) (any, error) {
+	var request steerRequest
+	err := readJSON(w, r, &request)
+	if err == nil {
+		err = request.check()
+	}
 	ctx := context.WithoutCancel(r.Context()) // Closing the tab must not leave the work half done.
-	calls, err := c.selectCalls(ctx, request)
+	if err == nil && request.Calls == nil {
+		request.Calls, err = c.selectCalls(ctx, request)
+	}
 	if err != nil {
 		return nil, err
 	}
-	counts := countResults(c.starter.Steer(ctx, request.Action, calls, starter.SteerOptions{Target: request.Target, If: request.selects}))
+
+	calls, seen := make([]starter.Call, len(request.Calls)), map[callID]int{}
+	for i, id := range request.Calls {
+		calls[i] = starter.Call{WorkflowID: id.WorkflowID, RunID: id.RunID, Number: id.Number, TaskQueue: c.cache.taskQueueOf(id.WorkflowID)}
+		seen[callID{WorkflowID: id.WorkflowID, Number: id.Number}] = id.NextID
+	}
+	stillMeant := func(call starter.Call) bool {
+		nextID := seen[callID{WorkflowID: call.WorkflowID, Number: call.Number}]
+		return request.selects(call) && (request.Action != starter.RetryNow || nextID == 0 || attempts.NextID(call.Attempts) <= nextID)
+	}
+	counts := countResults(c.starter.Steer(ctx, request.Action, calls, starter.SteerOptions{Target: request.Target, If: stillMeant}))
 	c.cache.markShown(calls) // They are about to change, so the poller should describe them soon.
-	if request.Call != nil {
-		_ = c.cache.refresh(ctx, request.Call.WorkflowID) // If this fails, the poller tries again.
+	if len(calls) == 1 {
+		_ = c.cache.refresh(ctx, calls[0].WorkflowID) // If this fails, the poller tries again.
 	}
 	c.Logger.Info("Steered calls from the console", "action", string(request.Action),
 		"done", counts.Done, "skipped", counts.Skipped, "failed", counts.Failed, "from", r.RemoteAddr)
@@ -64,9 +89,9 @@ func (r steerRequest) check() error {
 	switch {
 	case !slices.Contains([]starter.Action{starter.RetryNow, starter.Resume, starter.Cancel}, r.Action):
 		return badRequest("action must be retry, resume or cancel")
-	case (r.Call == nil) == (r.Filter == nil):
-		return badRequest("give either a call or a filter")
-	case r.Call != nil && (r.Call.WorkflowID == "" || r.Call.Number < 1):
+	case r.Calls == nil && r.Filter == nil:
+		return badRequest("give calls or a filter")
+	case slices.ContainsFunc(r.Calls, func(id callID) bool { return id.WorkflowID == "" || id.Number < 1 }):
 		return badRequest("a call needs its workflow_id and its number")
 	case r.Target != policy.Target{} && r.Action != starter.Resume:
 		return badRequest("only resume takes a target")
@@ -82,24 +107,29 @@ func (r steerRequest) selects(call starter.Call) bool {
 	return r.Filter == nil || call.Stuck() && r.Filter.matches(call) && r.Action.AppliesTo(call.State)
 }
 
-// selectCalls returns the call that a request names, or the cached calls that it selects.
-func (c *console) selectCalls(ctx context.Context, request steerRequest) ([]starter.Call, error) {
-	if id := request.Call; id != nil {
-		return []starter.Call{{WorkflowID: id.WorkflowID, RunID: id.RunID, Number: id.Number}}, nil
-	}
+// selectCalls returns the cached calls that a request selects.
+func (c *console) selectCalls(ctx context.Context, request steerRequest) ([]callID, error) {
 	snapshot := c.cache.read(ctx, idleTimeout-5*time.Second)
 	if !snapshot.progress.Complete {
 		return nil, refuse(http.StatusServiceUnavailable, "incomplete", "nothing was done, since the list of calls is not complete: %v",
 			cmp.Or(snapshot.err, errors.New("it is still being read")))
 	}
-	return slices.DeleteFunc(snapshot.calls, func(call starter.Call) bool { return !request.selects(call) }), nil
+	ids := []callID{}
+	for _, call := range snapshot.calls {
+		if request.selects(call) {
+			ids = append(ids, callID{WorkflowID: call.WorkflowID, RunID: call.RunID, Number: call.Number})
+		}
+	}
+	return ids, nil
 }
 
 func countResults(results []starter.SteerResult) (counts steerCounts) {
 	for _, result := range results {
 		switch {
 		case result.Err == nil:
-			counts.Done++
+			if counts.Done++; result.NoWorker {
+				counts.NoWorker++
+			}
 		case errors.Is(result.Err, starter.ErrWrongState):
 			counts.Skipped++
 		default:

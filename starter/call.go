@@ -33,19 +33,23 @@ type Call struct {
 	// Number tells a run's calls apart, counting from 1.
 	Number int   `json:"call"`
 	State  State `json:"state"`
-	// Target is empty for the first seconds of a first attempt.
+	// Target is empty for the first seconds of a first attempt. A held call has that of its Cause.
 	Target policy.Target `json:"target"`
-	Stage  policy.Stage  `json:"stage"`
+	// ResumesOn is where a held call starts again, unless [Client.Resume] names another target.
+	ResumesOn policy.Target `json:"resumes_on,omitzero"`
+	Stage     policy.Stage  `json:"stage"`
 	// Retry numbers the retry that is running or comes next, and is 0 for the
 	// first attempt. Of is how many retries the stage allows, which in the outage
 	// wait is not a number and so is 0.
 	Retry int `json:"retry"`
 	Of    int `json:"of"`
-	// Until is when the wait or the hold ends, if that is known.
+	// Until is when the wait or the hold ends, if that is known. After a wait, a call
+	// asks its gate, which may queue it behind others.
 	Until time.Time `json:"until,omitzero"`
 	// Keyword is the one that led to this fallback retry.
 	Keyword string `json:"keyword,omitempty"`
-	// Cause is the failure that the call is waiting or held on, if any.
+	// Cause is the failure that the call is waiting or held on, if any. That of a queued
+	// call is the limit that keeps it waiting, which another call may have met.
 	Cause *policy.Attempt `json:"cause,omitempty"`
 	// Attempts is the call's log. From [Client.List] it may be only the end of it.
 	Attempts []policy.Attempt `json:"attempts"`

@@ -35,8 +35,11 @@ type description struct {
 type pendingActivity struct {
 	id                       string
 	started, backoff, paused bool
-	// attempts are those that its workflow has not heard of yet.
-	attempts []policy.Attempt
+	// since is when its current execution started.
+	since time.Time
+	// progress has the attempts that its workflow has not heard of yet.
+	progress wire.Progress
+	context  converter.ActivitySerializationContext
 }
 
 func (c *Client) describe(ctx context.Context, id, runID string) (*description, error) {
@@ -104,10 +107,11 @@ func (c *Client) readActivity(ctx context.Context, d *description, number int, e
 	if earlier.Stage == "" && !progress.Polling {
 		progress.Of = max(int(pending.GetMaximumAttempts())-1, 0)
 	}
-	decoder := converter.WithDataConverterSerializationContext(c.options.DataConverter, converter.ActivitySerializationContext{
+	serialization := converter.ActivitySerializationContext{
 		Namespace: c.options.Namespace, WorkflowID: d.info.GetExecution().GetWorkflowId(), WorkflowType: d.info.GetType().GetName(),
 		ActivityType: pending.GetActivityType().GetName(), TaskQueue: pending.GetActivityOptions().GetTaskQueue().GetName(),
-	})
+	}
+	decoder := converter.WithDataConverterSerializationContext(c.options.DataConverter, serialization)
 	if err := c.decodeStored(ctx, d.info.GetExecution().GetWorkflowId(), decoder, pending.GetHeartbeatDetails(), &progress); err != nil {
 		return Call{}, d.undecodable(err)
 	}
@@ -131,11 +135,11 @@ func (c *Client) readActivity(ctx context.Context, d *description, number int, e
 			progress.Until = next.AsTime()
 		}
 	case progress.Execution != pending.GetAttempt():
-		progress.State, progress.Until = wire.Running, time.Time{}
+		progress.State, progress.Until, progress.Hold = wire.Running, time.Time{}, nil
 	}
 
 	activity := &pendingActivity{
-		id: pending.GetActivityId(), attempts: progress.Attempts,
+		id: pending.GetActivityId(), progress: progress, context: serialization, since: pending.GetLastStartedTime().AsTime(),
 		started: !backoff && pending.GetState() != enums.PENDING_ACTIVITY_STATE_SCHEDULED, backoff: backoff, paused: pending.GetPaused(),
 	}
 	progress.Attempts = attempts.Merge(progress.Attempts, earlier.Attempts)
@@ -152,10 +156,13 @@ func (d *description) call(p wire.Progress) Call {
 		WorkflowID: d.info.GetExecution().GetWorkflowId(), RunID: d.info.GetExecution().GetRunId(), WorkflowType: d.info.GetType().GetName(),
 		TaskQueue: d.info.GetTaskQueue(), Number: p.Call, State: State(p.State), Target: p.Target, Stage: p.Stage, Retry: p.Retry, Of: p.Of,
 		Until: p.Until, Keyword: p.Keyword, Cause: p.Hold, Attempts: append([]policy.Attempt{}, p.Attempts...),
-		api: p.API, wrapped: p.Wrapped,
+		ResumesOn: p.ResumesOn, api: p.API, wrapped: p.Wrapped,
 	}
 	if n := len(p.Attempts); call.Cause == nil && n > 0 && p.Attempts[n-1].Code != "" {
 		call.Cause = &p.Attempts[n-1]
+	}
+	if p.State == wire.Held && p.Hold != nil {
+		call.Target = cmp.Or(p.Hold.Target, p.Target)
 	}
 	return call
 }

@@ -120,8 +120,8 @@ func (c *Client) askWorkflow(ctx context.Context, d *description) bool {
 		if found && described[i].activity != nil && call.State == Running {
 			inActivity := described[i]
 			call.activity = inActivity.activity
-			call.Attempts = attempts.Append(call.Attempts, inActivity.activity.attempts)
-			if inActivity.State != Running || len(inActivity.activity.attempts) > 0 {
+			call.Attempts = attempts.Append(call.Attempts, inActivity.activity.progress.Attempts)
+			if inActivity.State != Running || len(inActivity.activity.progress.Attempts) > 0 {
 				inActivity.Attempts, inActivity.Cause = call.Attempts, cmp.Or(inActivity.Cause, call.Cause)
 				inActivity.Target, inActivity.Of = cmp.Or(inActivity.Target, call.Target), call.Of
 				call = inActivity

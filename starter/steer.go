@@ -10,10 +10,12 @@ import (
 	activitypb "go.temporal.io/api/activity/v1"
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/llmretry/llmretry/internal/answer"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -75,12 +77,34 @@ func (c *Client) retryNow(ctx context.Context, call Call) error {
 	case call.State == Held:
 		return fmt.Errorf("%w: the call is held; resume it", ErrWrongState)
 	case call.activity == nil:
-		return c.signal(ctx, call, wire.Steer{Action: wire.RetryNow})
+		return c.signal(ctx, call, wire.Steer{Action: wire.RetryNow, NextID: call.nextID()})
 	case call.activity.backoff:
 		return c.skipBackoff(ctx, call)
+	case call.State == Queued:
+		return c.leaveQueue(ctx, call)
 	default:
 		return fmt.Errorf("%w: a worker has the call, and has sent it or is about to", ErrWrongState)
 	}
+}
+
+// nextID is that of the call's next attempt, or 0 if its log cannot tell.
+func (c Call) nextID() int {
+	if n := len(c.Attempts); n > 0 && c.Attempts[n-1].ID == 0 {
+		return 0
+	}
+	return attempts.NextID(c.Attempts)
+}
+
+// leaveQueue ends the activity in which a call is queued, since nothing can reach that on its
+// worker. The workflow sends the call again at once, and the old activity, which asks the server
+// before it leaves the queue, sends nothing.
+func (c *Client) leaveQueue(ctx context.Context, call Call) error {
+	a := call.activity
+	return c.temporal.CompleteActivityByIDWithOptions(ctx, client.CompleteActivityByIDOptions{
+		Namespace: c.options.Namespace, WorkflowID: call.WorkflowID, RunID: call.RunID, ActivityID: a.id,
+		ActivityType: a.context.ActivityType, WorkflowType: a.context.WorkflowType, TaskQueue: a.context.TaskQueue,
+		Result: wire.Result{Deferred: &wire.Deferral{Target: call.Target, Probe: true}, Attempts: a.progress.Attempts},
+	})
 }
 
 func (c *Client) resume(ctx context.Context, call Call, target policy.Target) error {
@@ -111,7 +135,7 @@ func (c *Client) cancel(ctx context.Context, call Call) error {
 	if call.activity == nil {
 		return c.signal(ctx, call, steer)
 	}
-	steer.Attempts = call.activity.attempts
+	steer.Attempts = call.logAtCancel()
 	if err := c.signal(ctx, call, steer); err != nil || call.activity.started {
 		return err
 	}
@@ -123,6 +147,21 @@ func (c *Client) cancel(ctx context.Context, call Call) error {
 		Activity: &workflowservice.PauseActivityRequest_Id{Id: call.activity.id}, Reason: "cancel",
 	})
 	return nil
+}
+
+// logAtCancel is the activity's log, with what a cancellation ends: a wait or a request.
+func (c Call) logAtCancel() []policy.Attempt {
+	a := c.activity
+	log := slices.Clone(a.progress.Attempts)
+	switch {
+	case a.backoff:
+		attempts.EndWait(log, time.Until(c.Until), attempts.ByOperator)
+	case a.started && c.State == Running && !a.progress.Polling:
+		closed := attempts.Next(a.progress, a.since, wire.Canceled())
+		closed.Duration, closed.Why = policy.Duration(time.Since(a.since).Round(time.Millisecond)), string(policy.Canceled)
+		log = append(log, closed)
+	}
+	return log
 }
 
 func (c *Client) refresh(ctx context.Context, call Call) (Call, error) {

@@ -161,6 +161,7 @@ func (c *call) end(ctx workflow.Context, body json.RawMessage, failure *Error) (
 		c.run.wakeCalls(ctx, c.progress.Target, false)
 		return c.reply(body), nil
 	}
+	c.publishFailure(ctx, failure)
 	failure.Attempts, failure.Targets = c.log, c.targetFailures()
 	if c.callersCtx.Err() != nil && failure.Stop == policy.Canceled {
 		failure.cause = temporal.NewCanceledError(failure.report()) // closes the workflow as cancelled, not failed
@@ -222,7 +223,7 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 }
 
 func (c *call) nextStep(ctx workflow.Context, failure *Error, failedAt time.Time) stage.Step {
-	now, canShrink := workflow.Now(ctx), c.conversation != "" && c.shrink != nil
+	now, canShrink := workflow.Now(ctx), c.canShrink()
 	if c.staying && canShrink && failure.Code == classify.ContextWindowExceeded {
 		// Shrinking is quicker than asking a target that was down a moment ago.
 		c.backups = slices.DeleteFunc(c.backups, func(t policy.Target) bool { return t == c.own })
@@ -233,6 +234,7 @@ func (c *call) nextStep(ctx workflow.Context, failure *Error, failedAt time.Time
 		Away:           c.target != c.first || c.via == wire.ViaFailover || c.via == wire.ViaRecheck,
 		InConversation: c.conversation != "", CanShrink: canShrink,
 		Tally: c.failures.Tally, Ago: now.Sub(failedAt), Round: c.outage.round, Waited: now.Sub(cmp.Or(c.outage.since, now)),
+		Woken: c.outage.woken && c.progress.State == wire.Waiting,
 	}
 	state.TimeLeft, state.HasDeadline = c.timeLeft(ctx)
 	seed := c.since
@@ -241,6 +243,8 @@ func (c *call) nextStep(ctx workflow.Context, failure *Error, failedAt time.Time
 	}
 	return c.stepAsRecorded(ctx, state, &failure.Failure, c.random(seed))
 }
+
+func (c *call) canShrink() bool { return c.conversation != "" && c.shrink != nil }
 
 // random draws from a time that is in history, so that replay draws the same.
 func (c *call) random(seed time.Time) float64 {

@@ -17,16 +17,16 @@ func withoutDeadlockDetection(ctx workflow.Context, encode func() error) error {
 	return err
 }
 
-// calmly is [withoutDeadlockDetection] for work that cannot fail.
-func calmly(ctx workflow.Context, work func()) {
+// slowStep is [withoutDeadlockDetection] for work that cannot fail.
+func slowStep(ctx workflow.Context, work func()) {
 	_ = withoutDeadlockDetection(ctx, func() error {
 		work()
 		return nil
 	})
 }
 
-// encodedCalmly encodes a large result itself, since the SDK would do so under the deadlock detector.
-func encodedCalmly(ctx workflow.Context, result *rawResult) (any, error) {
+// encodedIfLarge encodes a large result itself, since the SDK would do so under the deadlock detector.
+func encodedIfLarge(ctx workflow.Context, result *rawResult) (any, error) {
 	if len(result.Raw) <= wire.AlwaysFits {
 		return result, nil
 	}

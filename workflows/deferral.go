@@ -27,6 +27,9 @@ type deferrals struct {
 // awaitTurn waits after a deferral, unless the target is to be given up. A call that
 // its line has no room for is parked, and any other sleeps.
 func (c *call) awaitTurn(ctx workflow.Context, d *wire.Deferral) *Error {
+	if c.probe = c.probe || d.Probe; c.probe {
+		return nil
+	}
 	if failure := c.giveUp(ctx, d); failure != nil {
 		return failure
 	}

@@ -35,7 +35,7 @@ func (c *call) runStage(ctx workflow.Context) (json.RawMessage, *Error) {
 		polled := c.pending != nil
 		result, failure := c.collect(ctx)
 		if c.line != nil {
-			c.line.adjust(result)
+			c.line.adjust(c.progress.Target, result)
 		}
 		if result.Body != nil {
 			fault := c.faultOf(result)

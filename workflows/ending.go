@@ -78,6 +78,26 @@ func (c *call) errorOf(step stage.Step) *Error {
 	return err
 }
 
+// causeOf describes one of the call's errors as an attempt on the target that gave it.
+func (c *call) causeOf(err *Error) *policy.Attempt {
+	if n := len(err.Attempts); n > 0 && err.Attempts[n-1].Code == err.Code {
+		return new(err.Attempts[n-1])
+	}
+	cause := &policy.Attempt{Target: c.progress.Target, Code: err.Code, Status: err.Status, Message: wire.Clip(err.Message, 500)}
+	if i := slices.IndexFunc(c.endings, func(e *ending) bool { return e.err == err }); i >= 0 {
+		cause.Target = c.endings[i].shown
+	}
+	return cause
+}
+
+// shownName returns a target with the default provider's name filled in, if the call has learned that.
+func (c *call) shownName(target policy.Target) policy.Target {
+	if i := slices.IndexFunc(c.endings, func(e *ending) bool { return e.target == target }); i >= 0 {
+		return c.endings[i].shown
+	}
+	return target
+}
+
 // targetFailures lists how the call ended on each target, if it had several.
 func (c *call) targetFailures() (each []policy.TargetFailure) {
 	if len(c.endings) < 2 {

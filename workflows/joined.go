@@ -45,7 +45,7 @@ func llmretryEmbeddings(ctx workflow.Context, input json.RawMessage) (any, error
 		return result, nil
 	}
 	if result.Attempts = r.log(); !r.refused {
-		calmly(ctx, func() { result.Raw = r.join(r.Base64) })
+		slowStep(ctx, func() { result.Raw = r.join(r.Base64) })
 		if err := r.checkSize(ctx, len(result.Raw)); err != nil {
 			return nil, err
 		}
@@ -53,7 +53,7 @@ func llmretryEmbeddings(ctx workflow.Context, input json.RawMessage) (any, error
 	if r.refused {
 		return partsResult{wire.Parts{Calls: len(r.parts), Base64: r.Base64}, result.Target, result.Attempts}, nil
 	}
-	return encodedCalmly(ctx, result)
+	return encodedIfLarge(ctx, result)
 }
 
 // checkSize fails if a result of this size can reach the client neither whole nor in parts.

@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -30,23 +31,29 @@ type line struct {
 	window, active int
 	// parked is in the order of the calls' numbers.
 	parked []*call
+	// limit is what workers have last named as the reason for having no room.
+	limit *policy.Attempt
 }
 
 // lineKey has the priority, so that an urgent call is never parked behind a batch.
+// Polls for background responses pass no gate, so they have a line of their own.
 type lineKey struct {
 	target    policy.Target
 	taskQueue string
 	priority  int
+	polling   bool
 }
 
 // enterLine parks the call until it may schedule an activity, is canceled or reaches
 // its deadline. It is false if the call is suspended meanwhile.
 func (c *call) enterLine(ctx workflow.Context) bool {
-	if c.line != nil || c.format1 {
+	polling := c.pending != nil
+	if c.format1 || c.line != nil && c.line.key.polling == polling {
 		return true
 	}
+	c.leaveLine()
 	if c.joined == nil {
-		c.joinLine(lineKey{c.target, c.taskQueue, workflow.GetActivityOptions(ctx).Priority.PriorityKey})
+		c.joinLine(lineKey{c.target, c.taskQueue, workflow.GetActivityOptions(ctx).Priority.PriorityKey, polling})
 	}
 	l, weight := c.joined, c.weight()
 	mayGo := func() bool { return l.parked[0] == c && l.active < l.window && c.run.load+weight <= capacity }
@@ -83,12 +90,13 @@ func (c *call) weight() int {
 
 // adjust follows what a worker has reported to a call that is still active. While there is room,
 // each answer releases two calls, and while there is none, it releases none.
-func (l *line) adjust(result wire.Result) {
+func (l *line) adjust(target policy.Target, result wire.Result) {
 	switch d := result.Deferred; {
 	case d != nil && d.ByGate && !d.Outage:
-		l.window = max(1, min(l.window, max(l.active-1, d.Spare)))
+		l.window, l.limit = max(1, min(l.window, max(l.active-1, d.Spare))), cmp.Or(d.Cause, l.limit)
 	case result.Full:
 		l.window = max(1, min(l.window, l.active)-1)
+		l.limit = cmp.Or(l.limit, &policy.Attempt{Target: target, Code: classify.RateLimit})
 	case result.Body != nil:
 		l.window = min(l.window+1, capacity)
 	}

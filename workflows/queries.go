@@ -28,6 +28,9 @@ func (r *run) progress() ([]wire.Progress, error) {
 	calls := []wire.Progress{}
 	for _, c := range r.openCalls()[:min(len(r.open), maxListed)] {
 		progress := c.progress
+		if l := c.joined; l != nil && l.limit != nil {
+			progress.Target, progress.Hold = l.limit.Target, l.limit
+		}
 		if room -= len(c.log); room >= 0 {
 			progress.Attempts = c.log
 		}

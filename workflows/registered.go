@@ -78,7 +78,7 @@ func callWorkflow(ctx workflow.Context, api answer.API, input json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
-	return encodedCalmly(ctx, undecoded[struct{}](got))
+	return encodedIfLarge(ctx, undecoded[struct{}](got))
 }
 
 func llmretryAgent(ctx workflow.Context, input json.RawMessage) (*AgentResult, error) {

@@ -38,6 +38,7 @@ type run struct {
 	open          map[int]*call
 	memos         [wire.MaxMemos]bool
 	details       string
+	lastFailure   policy.Attempt
 	conversations []*Conversation
 	carried       map[string]transcript.Snapshot
 	// carriedIn and carriedOut count the bytes resumed, and those carried inline.

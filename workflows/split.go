@@ -45,7 +45,7 @@ func (e *embedding) firstSpec(ctx workflow.Context, request any, o options) (_ c
 	if e.whole, err = requestSpec(ctx, answer.Embeddings, request, o); err != nil {
 		return callSpec{}, err
 	}
-	calmly(ctx, func() { e.Request = vectors.Parse(e.whole.request.Data) })
+	slowStep(ctx, func() { e.Request = vectors.Parse(e.whole.request.Data) })
 	if !e.MayExceed(wire.AlwaysFits) || !embeddingsAreSplit.applies(ctx) {
 		e.whole.answerSize = e.AnswerSize(usualDimensions)
 		return e.whole, nil
@@ -176,7 +176,7 @@ func (e *embedding) result(ctx workflow.Context) (result *EmbeddingsResult, err 
 		return decoded[openai.EmbeddingResponse](e.sent, e.err)
 	}
 	result = undecoded[openai.EmbeddingResponse](e.sent)
-	calmly(ctx, func() {
+	slowStep(ctx, func() {
 		packed := e.join(true) // far quicker to decode than text
 		if result.Raw, result.Attempts = packed, e.log(); !e.Base64 {
 			result.Raw = e.join(false)

@@ -62,7 +62,10 @@ func newTool[In any](name, description string, run func(workflow.Context, *toolb
 		run: func(ctx workflow.Context, box *toolbox, arguments json.RawMessage) (toolResult, error) {
 			in, err := output.Decode[In](schema, arguments)
 			if err != nil {
-				return toolError("invalid arguments for %s: %v", name, err), nil
+				// Which of several faults the validator names is chance, so history must keep it.
+				var fault string
+				_ = workflow.SideEffect(ctx, func(workflow.Context) any { return err.Error() }).Get(&fault)
+				return toolError("invalid arguments for %s: %s", name, fault), nil
 			}
 			return run(ctx, box, in)
 		},

@@ -119,7 +119,7 @@ func (t *toolbox) runActivity(ctx workflow.Context, name string, activity, input
 		switch {
 		case err == nil:
 			var told toolResult
-			calmly(ctx, func() { told = resultOfActivity(ctx, result) })
+			slowStep(ctx, func() { told = resultOfActivity(ctx, result) })
 			return told, nil
 		case isNotRegistered(err): // its message lists the worker's other activities
 			t.missing, t.missingOn = name, options.TaskQueue

@@ -5,9 +5,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -86,6 +89,22 @@ func (r *run) publishParked(ctx workflow.Context, first wire.Progress) {
 	}
 }
 
+// failureInterval is how often a run repeats a failure in its memo, each time at the cost of an event.
+const failureInterval = time.Minute
+
+// publishFailure shows that a call has failed for good, which its workflow may never tell anyone.
+func (c *call) publishFailure(ctx workflow.Context, err *Error) {
+	if c.format1 || err.Stop == policy.Canceled || err.Code == classify.ContextWindowExceeded && c.canShrink() {
+		return
+	}
+	cause, last := c.causeOf(err), &c.run.lastFailure
+	failure := policy.Attempt{Target: cause.Target, Time: workflow.Now(ctx).UTC(), Code: cause.Code, Status: cause.Status, Message: wire.Clip(cause.Message, 200)}
+	if age := failure.Time.Sub(last.Time); age >= failureInterval || age > 0 && (failure.Code != last.Code || failure.Target != last.Target) {
+		*last = failure
+		setMemo(ctx, wire.FailureMemo, wire.Failure{RunID: c.run.info.WorkflowExecution.RunID, Cause: failure})
+	}
+}
+
 func setMemo(ctx workflow.Context, key string, value any) {
 	if err := workflow.UpsertMemo(ctx, map[string]any{key: value}); err != nil {
 		workflow.GetLogger(ctx).Warn("Cannot publish the call's progress", "error", err)
@@ -104,9 +123,9 @@ func (c *call) showLog(ctx workflow.Context) {
 	for _, a := range c.log[max(0, len(c.log)-shown):] {
 		result := "OK"
 		if a.Code != "" {
-			result = fmt.Sprintf("%s: %s → %s", a.Code, wire.Clip(a.Message, 160), a.Why)
+			result = fmt.Sprintf("%s: %s → %s", a.Code, wire.Clip(a.Message, 160), attempts.Then(a))
 		}
-		line := fmt.Sprintf("%s %s %s #%d %s", a.Time.Format("15:04:05Z"), a.Target, a.Stage, a.Number, result)
+		line := fmt.Sprintf("%s %s %s: %s", a.Time.Format("15:04:05Z"), a.Target, attempts.Name(a), result)
 		details.WriteString(oneLine(line) + "\n")
 	}
 	c.run.details = details.String() + "```"

@@ -21,13 +21,20 @@ func (c *call) sleep(ctx workflow.Context, state wire.State, wait time.Duration)
 	if state == wire.Queued {
 		label, summary = "gate", summary+" · queued at the gate"
 	}
-	c.wait(ctx, label, summary)
+	steer, woken := c.wait(ctx, label, summary)
+	if state == wire.Waiting && (woken || ctx.Err() != nil) {
+		why := attempts.ByOperator
+		if woken && steer.Action == "" {
+			why = attempts.ByAnswer
+		}
+		attempts.EndWait(c.log, c.progress.Until.Sub(workflow.Now(ctx)), why)
+	}
 	return ctx.Err() == nil
 }
 
 func (c *call) setProgress(state wire.State, until time.Time) {
 	p := &c.progress
-	p.State, p.Until, p.Hold = state, until.UTC(), nil
+	p.State, p.Until, p.Hold, p.ResumesOn = state, until.UTC(), nil, policy.Target{}
 	if state != wire.Running && (state == wire.Queued || len(c.log) == 0) {
 		p.Hold = c.queuedBy
 	}
@@ -39,11 +46,8 @@ func (c *call) hold(ctx workflow.Context, step stage.Step) *Error {
 	c.leaveOutage()
 	cause, p := c.errorOf(step), &c.progress
 	p.State, p.Until, p.Keyword = wire.Held, workflow.Now(ctx).Add(step.Wait.Std()).UTC(), ""
-	p.Hold = &policy.Attempt{Target: p.Target, Code: cause.Code, Status: cause.Status, Message: wire.Clip(cause.Message, 500)}
-	if n := len(cause.Attempts); n > 0 {
-		p.Hold = &cause.Attempts[n-1]
-	}
-	summary := fmt.Sprintf("%s · held on %s until it is resumed", escapeMarkdown(p.Target.String(), 100), cause.Code)
+	p.Hold, p.ResumesOn = c.causeOf(cause), c.shownName(c.own)
+	summary := fmt.Sprintf("%s · held on %s until it is resumed", escapeMarkdown(p.Hold.Target.String(), 100), cause.Code)
 	for {
 		steer, woken := c.wait(ctx, "hold", summary)
 		switch {
@@ -100,10 +104,15 @@ func (c *call) steer(s wire.Steer) {
 	held := c.progress.State == wire.Held
 	switch {
 	case s.Action == wire.Cancel:
+		for i := range s.Attempts { // a client knows no target before the first heartbeat
+			s.Attempts[i].Target = cmp.Or(s.Attempts[i].Target, c.progress.Target)
+		}
 		c.record(s.Attempts)
 		c.cancel()
 	case s.Action == wire.Deliver && len(s.Attempts) > 0 && s.Answer != nil:
 		c.acceptDelivery(s)
+	case s.Action == wire.RetryNow && s.NextID > 0 && s.NextID < attempts.NextID(c.log):
+		// The wait that the operator meant has ended already.
 	case s.Action == wire.RetryNow && c.parked:
 		c.probe, c.outage.woken = true, c.outage.shared != nil
 	case s.Action == wire.Resume && held, s.Action == wire.RetryNow && !held:

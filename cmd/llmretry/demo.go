@@ -11,6 +11,7 @@ import (
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/embedded"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
@@ -63,7 +64,7 @@ func (a *app) demo(ctx context.Context) error {
 	}
 	defer w.Stop()
 
-	a.out.Linef(screen.Plain, "Three calls through a real Temporal server, started here in %s, to a", rounded(time.Since(began)))
+	a.out.Linef(screen.Plain, "Three calls through a real Temporal server, started here in %s, to a", attempts.Rounded(time.Since(began)))
 	a.out.Linef(screen.Plain, "scripted provider. To keep this short, the retry stage has only %d retries.", options.Policy.Retry.MaxRetries)
 	calls := starter.New(w.Client(), starter.Options{EagerStart: true})
 	for i, s := range scenarios {
@@ -74,7 +75,7 @@ func (a *app) demo(ctx context.Context) error {
 		}
 	}
 	a.out.Linef(screen.Plain, "")
-	a.out.Linef(screen.Plain, "Done in %s. Each wait was stored by Temporal, and would have outlived a crash.", rounded(time.Since(began)))
+	a.out.Linef(screen.Plain, "Done in %s. Each wait was stored by Temporal, and would have outlived a crash.", attempts.Rounded(time.Since(began)))
 	a.out.Linef(screen.Plain, `With OPENAI_API_KEY set, try your own: llmretry run --model MODEL "Hello"`)
 	return nil
 }
@@ -90,7 +91,7 @@ func (a *app) runScenario(ctx context.Context, calls *starter.Client, s scenario
 	progress.finish(got.attempts, err)
 	if err == nil {
 		last := got.attempts[len(got.attempts)-1]
-		a.out.Linef(screen.Plain, "%s%s %s answered: %q", demoIndent, last.Time.Local().Format(time.TimeOnly), attemptName(last), result.Text())
+		a.out.Linef(screen.Plain, "%s%s %s answered: %q", demoIndent, last.Time.Local().Format(time.TimeOnly), attempts.Name(last), result.Text())
 	}
 	conclusion, err := s.check(got)
 	if err == nil {

@@ -9,46 +9,12 @@ import (
 	"github.com/llmretry/llmretry/starter"
 )
 
-// attemptName names an attempt as a waiting call is named, such as "retry 2".
-func attemptName(a policy.Attempt) string {
-	switch {
-	case a.Stage == policy.FallbackStage:
-		return fmt.Sprintf("fallback retry %d", a.Number)
-	case a.Stage == policy.OutageStage:
-		return fmt.Sprintf("outage retry %d", a.Number)
-	case a.Number == 1:
-		return "first attempt"
-	default:
-		return fmt.Sprintf("retry %d", a.Number-1)
-	}
-}
-
 // attemptResult returns an attempt's code, status and message, or "OK".
 func attemptResult(a policy.Attempt) string {
 	if a.Code == "" {
 		return "OK"
 	}
 	return (&classify.Failure{Code: a.Code, Status: a.Status, Message: a.Message}).Error()
-}
-
-// nextStep says what was decided after an attempt, if anything.
-func nextStep(a policy.Attempt) string {
-	if a.Wait > 0 {
-		return fmt.Sprintf("wait %s (%s)", rounded(a.Wait.Std()), a.Why)
-	}
-	return a.Why
-}
-
-// rounded formats a duration with no more digits than a person wants.
-func rounded(d time.Duration) string {
-	unit := time.Second
-	switch {
-	case d < time.Second:
-		unit = time.Millisecond
-	case d < 10*time.Second:
-		unit = 100 * time.Millisecond
-	}
-	return policy.Duration(d.Round(unit)).String()
 }
 
 func roundUp(d, unit time.Duration) time.Duration { return (d + unit - 1).Truncate(unit) }
@@ -62,6 +28,11 @@ func timeLeft(call starter.Call) string {
 	return policy.Duration(roundUp(left, time.Second)).String()
 }
 
+// resumesElsewhere is true if a call is held on the failure of a target other than its own.
+func resumesElsewhere(call starter.Call) bool {
+	return call.ResumesOn != call.Target && call.ResumesOn != policy.Target{}
+}
+
 // describeCall says what a call is doing. The countdown comes early, since a narrow
 // terminal cuts the line short.
 func describeCall(call starter.Call) string {
@@ -72,9 +43,11 @@ func describeCall(call starter.Call) string {
 	case call.State == starter.Running:
 		text += " under way"
 	case call.State == starter.Queued && left != "":
-		text += " queued at the gate for " + left
+		text += " queued at the gate, which it asks again in " + left
 	case call.State == starter.Queued:
 		text += " queued at the gate"
+	case call.Stage == policy.OutageStage && call.Until.IsZero():
+		text += " once the target is back"
 	case left != "":
 		text += " in " + left
 	default:
@@ -82,6 +55,9 @@ func describeCall(call starter.Call) string {
 	}
 	if call.Cause != nil {
 		text += ", after " + string(call.Cause.Code)
+	}
+	if resumesElsewhere(call) {
+		text += fmt.Sprintf(" on %s; it resumes on %s", call.Target, call.ResumesOn)
 	}
 	if call.Keyword != "" {
 		text += fmt.Sprintf(" (keyword %q)", call.Keyword)

@@ -87,11 +87,11 @@ func (p *progress) printNewFailures(log []policy.Attempt) {
 
 // printFailure prints one line in a log file, and two on a terminal so that they fit.
 func (p *progress) printFailure(a policy.Attempt) {
-	a, name := p.blameDisk(a), attemptName(a)
+	a, name := p.blameDisk(a), attempts.Name(a)
 	if a.Target != p.printed[0].Target && a.Target.Provider != "" {
 		name += " on " + a.Target.String()
 	}
-	failed, next := fmt.Sprintf("%s%s %s failed: %s", p.indent, a.Time.Local().Format(time.TimeOnly), name, attemptResult(a)), nextStep(a)
+	failed, next := fmt.Sprintf("%s%s %s failed: %s", p.indent, a.Time.Local().Format(time.TimeOnly), name, attemptResult(a)), attempts.Then(a)
 	switch {
 	case next == "":
 		p.out.Linef(screen.Yellow, "%s", failed)

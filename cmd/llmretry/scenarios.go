@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -67,7 +68,7 @@ func rescued(o observed) (string, error) {
 	if o.err != nil || len(o.requests) != len(o.attempts) || o.attempts[len(o.attempts)-1].Stage != policy.FallbackStage {
 		return "", o.unexpected("an answer in the fallback stage")
 	}
-	return fmt.Sprintf("Rescued by the fallback stage: the provider saw %d requests in %s.", len(o.requests), rounded(o.span())), nil
+	return fmt.Sprintf("Rescued by the fallback stage: the provider saw %d requests in %s.", len(o.requests), attempts.Rounded(o.span())), nil
 }
 
 // span is the time from the first request that the provider saw to the last.

@@ -50,3 +50,10 @@ func (s *selection) parse(_ *cobra.Command, ids []string) (err error) {
 func (s *selection) keep(calls []starter.Call) []starter.Call {
 	return slices.DeleteFunc(calls, func(c starter.Call) bool { return !s.filter.Matches(c) || s.number != 0 && s.number != c.Number })
 }
+
+// keepFailures does the same for failures, which have no state and no number.
+func (s *selection) keepFailures(failures []starter.Failure) []starter.Failure {
+	return slices.DeleteFunc(failures, func(f starter.Failure) bool {
+		return s.number != 0 || !s.filter.Matches(starter.Call{Target: f.Cause.Target, Cause: &f.Cause})
+	})
+}

@@ -12,13 +12,18 @@ import (
 
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/backend"
 	"github.com/llmretry/llmretry/cmd/llmretry/internal/screen"
+	"github.com/llmretry/llmretry/internal/attempts"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/starter"
 )
 
-// maxCause keeps a list's rows short. The call's own status has the whole message.
-const maxCause = 80
+const (
+	// maxCause keeps a list's rows short. The call's own status has the whole message.
+	maxCause = 80
+	// The list ends with the latest maxFailures failures of the last failureWindow.
+	maxFailures, failureWindow = 10, 15 * time.Minute
+)
 
 func (a *app) statusCommand() *cobra.Command {
 	selected := &selection{}
@@ -67,17 +72,39 @@ func (a *app) stuckCalls(ctx context.Context, server *backend.Server, selected *
 
 func (a *app) list(ctx context.Context, server *backend.Server, selected *selection) error {
 	found, err := a.stuckCalls(ctx, server, selected)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	failures, err := server.Starter("").Failures(ctx, time.Now().Add(-failureWindow))
+	if err != nil && !errors.Is(err, starter.ErrUndecodable) {
+		return err
+	}
+	switch failures = selected.keepFailures(failures); {
 	case a.json:
-		return a.out.JSON(map[string][]starter.Call{"calls": found})
+		return a.out.JSON(struct {
+			Calls    []starter.Call    `json:"calls"`
+			Failures []starter.Failure `json:"failures,omitempty"`
+		}{found, failures})
 	case len(found) == 0:
 		a.out.Linef(screen.Plain, "No call is waiting, queued, held or retrying.")
 	default:
 		a.printCalls(found)
 	}
+	a.printFailures(failures)
 	return nil
+}
+
+func (a *app) printFailures(failures []starter.Failure) {
+	if len(failures) == 0 {
+		return
+	}
+	rows := [][]string{{"ID", "TIME", "TARGET", "CAUSE"}}
+	for _, f := range failures[:min(len(failures), maxFailures)] {
+		rows = append(rows, []string{f.WorkflowID, f.Cause.Time.Local().Format(time.TimeOnly), f.Cause.Target.String(), wire.Clip(attemptResult(f.Cause), maxCause)})
+	}
+	a.out.Linef(screen.Plain, "")
+	a.out.Linef(screen.Bold, "Workflows with a call that failed in the last %s: %d", policy.Duration(failureWindow), len(failures))
+	a.out.Table("", rows)
 }
 
 func (a *app) show(ctx context.Context, server *backend.Server, id string, selected *selection) error {
@@ -99,6 +126,9 @@ func (a *app) show(ctx context.Context, server *backend.Server, id string, selec
 			a.out.Linef(screen.Plain, "")
 		}
 		a.printCalls([]starter.Call{call})
+		if resumesElsewhere(call) {
+			a.out.Linef(screen.Plain, "It resumes on %s, unless you name another target.", call.ResumesOn)
+		}
 		a.printAttempts(call.Attempts)
 	}
 	if status.NoWorker {
@@ -137,8 +167,8 @@ func (a *app) printAttempts(log []policy.Attempt) {
 	rows := [][]string{{"TIME", "TARGET", "ATTEMPT", "TOOK", "THEN", "RESULT"}}
 	for _, at := range log {
 		rows = append(rows, []string{
-			at.Time.Local().Format(time.DateTime), at.Target.String(), attemptName(at),
-			rounded(at.Duration.Std()), cmp.Or(nextStep(at), "-"), attemptResult(at),
+			at.Time.Local().Format(time.DateTime), at.Target.String(), attempts.Name(at),
+			attempts.Rounded(at.Duration.Std()), cmp.Or(attempts.Then(at), "-"), attemptResult(at),
 		})
 	}
 	a.out.Linef(screen.Plain, "")

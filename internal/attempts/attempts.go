@@ -65,6 +65,21 @@ func Lost(last wire.Progress, execution int32, noticed time.Time) []policy.Attem
 	return last.Attempts[logged:]
 }
 
+// The reasons for which a wait ends early.
+const (
+	ByOperator = "ended by an operator"
+	ByAnswer   = "ended by another call's answer"
+)
+
+// EndWait corrects the last record of a log, whose wait has ended with this much left.
+func EndWait(log []policy.Attempt, left time.Duration, why string) {
+	if n := len(log); n > 0 && left > 0 && log[n-1].Wait > 0 {
+		last := &log[n-1]
+		last.Wait = policy.Duration(max(last.Wait.Std()-left, time.Millisecond).Round(time.Millisecond))
+		last.Why += ", " + why
+	}
+}
+
 // Append returns a log with the attempts that followed it. It keeps its own
 // record of any that it has already, and gives an ID to those that lack one.
 func Append(log, later []policy.Attempt) []policy.Attempt {

@@ -38,7 +38,18 @@ type Host struct {
 
 	Listeners Listeners
 
-	gates sync.Map // whose keys are each worker's *gate.Set
+	gates    sync.Map // whose keys are each worker's *gate.Set
+	lastCall sync.Map // from each task queue to a time.Time
+}
+
+// NoteCall records that a worker has a call from a task queue.
+func (h *Host) NoteCall(taskQueue string) { h.lastCall.Store(taskQueue, time.Now()) }
+
+// LastCall is when a worker last had a call from a task queue, or zero.
+func (h *Host) LastCall(taskQueue string) time.Time {
+	stored, _ := h.lastCall.Load(taskQueue)
+	at, _ := stored.(time.Time)
+	return at
 }
 
 // Handle is embedded in the plugin, so that [Of] can reach its host without an exported method.

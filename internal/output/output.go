@@ -102,10 +102,9 @@ func (r Rejected) Messages() (lines [2][]byte) {
 // AddToInput returns a Responses request with those messages at the end of its input.
 func (r Rejected) AddToInput(request []byte) ([]byte, error) {
 	var items []string
-	switch input := gjson.GetBytes(request, "input"); {
-	case input.Type == gjson.String:
+	if input := gjson.GetBytes(request, "input"); input.Type == gjson.String {
 		items = append(items, `{"role":"user","content":`+input.Raw+`}`)
-	default:
+	} else {
 		for _, item := range input.Array() {
 			items = append(items, item.Raw)
 		}

@@ -59,7 +59,7 @@ func (e *Endpoint) judgeAsItIsRead(ctx context.Context, cancel context.CancelCau
 		})
 		return failure
 	}
-	context.AfterFunc(ctx, func() { body.finish(cmp.Or(stalled(ctx), error(errClosedEarly))) })
+	context.AfterFunc(ctx, func() { _ = body.finish(cmp.Or(stalled(ctx), error(errClosedEarly))) })
 	if streams {
 		return body
 	}
@@ -93,7 +93,7 @@ func (b *judgedBody) Read(p []byte) (int, error) {
 }
 
 func (b *judgedBody) Close() error {
-	b.finish(errClosedEarly)
+	_ = b.finish(errClosedEarly)
 	return nil
 }
 

@@ -82,6 +82,9 @@ func (s State) waitOut(step Step, p policy.Policy, endings []Ending, random floa
 	}
 	left := OutageTimeout(p).Std() - s.Waited
 	wait := policy.Duration(max(min(RoundWait(p, s.Round+1, random).Std(), left), stated))
+	if s.Woken {
+		wait = policy.Duration(stated)
+	}
 	switch {
 	case left <= 0 || stated > left:
 		step.Stop = policy.OutageTimeout

@@ -41,6 +41,8 @@ type State struct {
 	// Round counts the rounds of the outage wait so far, and Waited is how long that has lasted.
 	Round  int
 	Waited time.Duration
+	// Woken is true if a target has answered another call, so the next round need not wait.
+	Woken bool
 
 	// TimeLeft is the time until the call's deadline, if it has one.
 	TimeLeft    time.Duration

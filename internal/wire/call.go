@@ -172,6 +172,8 @@ type Deferral struct {
 	Spare  int  `json:"spare,omitempty"`
 	// Cause is the failure, of another call, that keeps this one waiting.
 	Cause *policy.Attempt `json:"cause,omitempty"`
+	// Probe is true if an operator has taken the call out of a gate's queue, to send it at once.
+	Probe bool `json:"probe,omitempty"`
 	// Unreadable is why the activity could not get the request from its workflow.
 	Unreadable string `json:"unreadable,omitempty"`
 }

@@ -64,6 +64,14 @@ func Interrupted(because string) *classify.Failure {
 	}
 }
 
+// Canceled is the failure of a request that was in flight when its call was canceled.
+func Canceled() *classify.Failure {
+	return &classify.Failure{
+		Code: classify.Aborted, Message: "the request was closed because its call was canceled",
+		Rule: "canceled", Reason: "The call was canceled.",
+	}
+}
+
 // Refused is the failure of a call that nothing can make work as it is written.
 func Refused(code classify.Code, format string, args ...any) *classify.Failure {
 	return &classify.Failure{

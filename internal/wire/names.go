@@ -45,6 +45,9 @@ const MemoPrefix = "llmretry.call."
 // Its value is the [Progress] of the first.
 const ParkedMemo = MemoPrefix + "parked"
 
+// FailureMemo holds the [Failure] of a workflow's latest call that failed for good.
+const FailureMemo = "llmretry.failure"
+
 // MaxMemos bounds a run's memo entries. A run with this many may have more
 // calls waiting, which only [CallsQuery] lists.
 const MaxMemos = 100

@@ -48,6 +48,8 @@ type Progress struct {
 	Polling bool `json:"polling,omitempty"`
 	// Hold is the failure that a held call is held on, or that keeps a queued one waiting.
 	Hold *policy.Attempt `json:"hold,omitempty"`
+	// ResumesOn is where a held call starts again, unless an operator names another target.
+	ResumesOn policy.Target `json:"resumes_on,omitzero"`
 	// RunID, in a memo, exposes an entry that was written by an earlier run.
 	RunID string `json:"run_id,omitempty"`
 	// Execution, in a heartbeat, is Temporal's attempt number. A later
@@ -58,13 +60,20 @@ type Progress struct {
 	Due time.Time `json:"due,omitzero"`
 }
 
+// Failure is the value of [FailureMemo], which later runs of the workflow inherit.
+type Failure struct {
+	RunID string `json:"run_id"`
+	// Cause has the time at which the call failed.
+	Cause policy.Attempt `json:"cause"`
+}
+
 // Action is what an operator asks of a call.
 type Action string
 
 // The operator's actions.
 const (
-	// RetryNow ends a wait on a timer. A wait between the executions of an
-	// activity is ended by updating the activity's options instead.
+	// RetryNow ends a wait on a timer. A wait between the executions of an activity is ended
+	// by updating the activity's options instead, and one at a gate by a [Deferral].
 	RetryNow Action = "retry"
 	// Resume starts a held call again, with fresh budgets.
 	Resume Action = "resume"
@@ -84,6 +93,8 @@ type Steer struct {
 	Call int `json:"call,omitempty"`
 	// Target, with Resume, is tried first. With Wake, it is the one meant.
 	Target policy.Target `json:"target,omitzero"`
+	// NextID, with RetryNow, is the ID of the attempt that is to be made now, if that is known.
+	NextID int `json:"next_id,omitempty"`
 	// Attempts, with Cancel or Deliver, is the activity's log, which Temporal
 	// would otherwise discard with the activity.
 	Attempts []policy.Attempt `json:"attempts,omitempty"`
