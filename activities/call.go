@@ -41,6 +41,8 @@ type attempt struct {
 	// mends are the changes that a refusal calls for.
 	mends      []dialect.Mend
 	gateIsFull bool
+	// byFunction marks a wrapped function's own failure, which may have come after a paid answer.
+	byFunction bool
 }
 
 func failedWith(f *classify.Failure) attempt { return attempt{Response: provider.Response{Failure: f}} }

@@ -43,6 +43,8 @@ type transport struct {
 	// attemptCtx ends with the attempt, whatever context the client gives a request.
 	attemptCtx context.Context
 	inFlight   sync.WaitGroup
+	// failedItself is true if the function's error is not that of a request through this transport.
+	failedItself bool
 
 	mu sync.Mutex
 	// turn is the one at the gate that the attempt was given before it began, until a request takes it.

@@ -121,6 +121,7 @@ func (t *target) refusal() *policy.Attempt {
 
 // answersOthers reports whether the target has answered at least four in five of the
 // requests that were sent between two of one call's failures, and has not failed since.
+// An answer from the first half of that time is too old, since an outage may have begun after it.
 func (t *target) answersOthers(firstFailure, sent time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -135,7 +136,7 @@ func (t *target) answersOthers(firstFailure, sent time.Time) bool {
 			answered, lastAnswer = answered+1, latest(lastAnswer, r.sent)
 		}
 	}
-	return answered >= 4*failed && lastAnswer.After(lastFailure)
+	return answered >= 4*failed && lastAnswer.After(lastFailure) && lastAnswer.Sub(firstFailure) > sent.Sub(lastAnswer)
 }
 
 func latest(a, b time.Time) time.Time {
@@ -153,7 +154,8 @@ func (e *execution) isFree(ctx context.Context, made attempt, sent time.Time) bo
 	case classify.Server:
 		return made.Free && (first.IsZero() || !e.target.answersOthers(first, sent))
 	case classify.Transport:
-		return made.Failure.Status == 0 && ctx.Err() == nil && (made.Unconnected || made.took < quickDrop) && e.hasResponded()
+		unpaid := !made.byFunction && made.Usage.TotalTokens == 0 && (made.Unconnected || made.took < quickDrop)
+		return unpaid && made.Failure.Status == 0 && ctx.Err() == nil && e.hasResponded()
 	default:
 		return made.Free
 	}

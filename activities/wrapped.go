@@ -31,7 +31,7 @@ func (e *execution) callFunction(ctx context.Context, to *provider.Endpoint, nam
 			target := Target{Provider: to.Name, Model: to.ModelField(answer.Chat, model), BaseURL: to.BaseURL(model), HTTPClient: &http.Client{Transport: t}}
 			return t.invoke(context.WithValue(ctx, targetKey{}, target), fn)
 		})
-		if made.KeyChanged && made.Failure != nil {
+		if made.byFunction = t.failedItself; made.KeyChanged && made.Failure != nil {
 			made.mends = e.mendsFor(made, request{}, e.recipient())
 		}
 		return made
@@ -61,6 +61,7 @@ func (t *transport) invoke(ctx context.Context, fn func(context.Context) (any, e
 		resp.Body = nil
 	default:
 		f := t.classifyWrapped(err)
+		t.failedItself = true
 		// Without an error status, a server's failure may have come in the middle of a stream.
 		free := answer.IsRefusal(f) && (f.Status >= http.StatusBadRequest || f.Status == 0 && f.Code == classify.RateLimit)
 		resp = provider.Response{Answer: answer.Answer{Usage: resp.Usage, Free: free && resp.Usage.TotalTokens == 0}, Failure: f}

@@ -37,11 +37,11 @@ import (
 type temporal struct {
 	client.Client
 
-	mu        sync.Mutex
-	open      map[string]*workflow.WorkflowExecutionInfo
-	describes int
-	signals   map[string]wire.Steer
-	down      error
+	mu       sync.Mutex
+	open     map[string]*workflow.WorkflowExecutionInfo
+	requests int
+	signals  map[string]wire.Steer
+	down     error
 }
 
 // set opens or changes a workflow. An empty state leaves it idle.
@@ -53,7 +53,7 @@ func (f *temporal) set(id string, state wire.State, code classify.Code) {
 	if state != "" {
 		progress, _ := converter.GetDefaultDataConverter().ToPayload(wire.Progress{
 			Call: 1, RunID: "run", State: state, Target: policy.Target{Provider: "p", Model: "m"}, Until: time.Now().Add(time.Hour),
-			Attempts: []policy.Attempt{{Code: code, Message: "Failure in " + id}},
+			Attempts: []policy.Attempt{{ID: 1, Code: code, Status: 429, Message: "Failure in " + id}},
 		})
 		info.Memo = &common.Memo{Fields: map[string]*common.Payload{wire.MemoKey(1): progress}}
 	}
@@ -66,21 +66,22 @@ func (f *temporal) with(change func()) {
 	change()
 }
 
-func (f *temporal) describeCount() (n int) {
-	f.with(func() { n = f.describes })
+func (f *temporal) requestCount() (n int) {
+	f.with(func() { n = f.requests })
 	return n
 }
 
 func (f *temporal) ListWorkflow(context.Context, *workflowservice.ListWorkflowExecutionsRequest) (*workflowservice.ListWorkflowExecutionsResponse, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.requests++
 	return &workflowservice.ListWorkflowExecutionsResponse{Executions: slices.Collect(maps.Values(f.open))}, f.down
 }
 
 func (f *temporal) DescribeWorkflowExecution(_ context.Context, id, _ string) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.describes++; f.open[id] == nil {
+	if f.requests++; f.open[id] == nil {
 		return nil, serviceerror.NewNotFound("no such workflow")
 	}
 	return &workflowservice.DescribeWorkflowExecutionResponse{WorkflowExecutionInfo: f.open[id]}, f.down

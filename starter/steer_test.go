@@ -47,7 +47,7 @@ func TestSteerStoresAnActionWhenThereIsNoWorker(t *testing.T) {
 
 	require.True(t, results[0].NoWorker)
 	require.False(t, results[1].NoWorker, "nothing was stored for it")
-	require.Equal(t, wire.Steer{Action: wire.RetryNow, Call: 1}, f.signals["w"])
+	require.Equal(t, wire.Steer{Action: wire.RetryNow, Call: 1, NextID: 2}, f.signals["w"])
 }
 
 func TestAnActionInTheWrongStateSendsNothing(t *testing.T) {
@@ -79,5 +79,8 @@ func TestCancelSavesTheLogThatOnlyTheHeartbeatHas(t *testing.T) {
 	f, c := newFake(map[string]*fakeWorkflow{"w": inActivity(started, 2, failedOnce)})
 
 	require.NoError(t, c.Cancel(t.Context(), firstCalls("w")[0]))
-	require.Equal(t, wire.Steer{Action: wire.Cancel, Call: 1, Attempts: failedOnce.Attempts}, f.signals["w"])
+	log := f.signals["w"].Attempts
+	require.Len(t, log, 2)
+	require.Equal(t, failedOnce.Attempts, log[:1])
+	require.Equal(t, classify.Aborted, log[1].Code, "the request in flight")
 }

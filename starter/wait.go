@@ -110,7 +110,9 @@ func (c *Client) reportProgress(ctx context.Context, d *description, logs map[in
 	for _, call := range d.calls {
 		call.Attempts = attempts.Merge(logs[call.Number], call.Attempts)
 		reported[call.Number] = call.Attempts
-		onProgress(call)
+		if !call.isReportingFailure() { // Only then does the wait outlive its worker.
+			onProgress(call)
+		}
 	}
 	return reported
 }

@@ -182,6 +182,7 @@ func (c *call) goThroughStages(ctx workflow.Context) (json.RawMessage, *Error) {
 			return body, nil
 		}
 		failedAt := workflow.Now(ctx)
+		c.outage.excuseQueueing(failure, failedAt)
 		step := c.nextStep(ctx, failure, failedAt)
 		if step.Action == stage.WaitOut {
 			c.annotate(0, step.Why())

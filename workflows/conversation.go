@@ -216,7 +216,7 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 	if err := c.awaitCopy(ctx); err != nil {
 		return reply{}, err
 	}
-	for {
+	for overflowed := []policy.Attempt(nil); ; {
 		request := c.log.Snapshot()
 		spec := callSpec{
 			options: c.options, api: answer.Chat, model: c.model, route: &c.route,
@@ -224,15 +224,17 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 		}
 		c.sent = len(request.Data)
 		got, err := makeCall(ctx, spec)
-		if err == nil {
+		if got.beforeShrinking = overflowed; err == nil {
 			return got, c.accept(ctx, got)
 		}
-		if c.options.shrink == nil || !errors.Is(err, classify.ContextWindowExceeded) {
-			return reply{}, err
+		overflow, ours := AsError(err)
+		if c.options.shrink == nil || !ours || overflow.Code != classify.ContextWindowExceeded {
+			return got, err
 		}
 		if err := c.shrink(ctx, err); err != nil {
-			return reply{}, err
+			return got, err
 		}
+		overflowed = append(overflowed, overflow.Attempts...)
 	}
 }
 

@@ -29,9 +29,9 @@ func ResponsesEach[R ResponsesRequest](ctx workflow.Context, requests []R, opts 
 
 // EmbeddingsEach is [ChatEach] for [Embeddings].
 func EmbeddingsEach[R EmbeddingsRequest](ctx workflow.Context, requests []R, opts ...Option) ([]*EmbeddingsResult, []error) {
-	all := make([]*embedding, len(requests))
+	all, listSize := make([]*embedding, len(requests)), workflow.GetInfo(ctx).GetCurrentHistorySize()
 	eachCall(ctx, len(requests), func(ctx workflow.Context, i int) (callSpec, error) {
-		all[i] = new(embedding)
+		all[i] = &embedding{listSize: &listSize}
 		return all[i].firstSpec(ctx, requests[i], newOptions(opts))
 	}, func(i int, got reply, err error) { all[i].accept(got, err) })
 	sendRest(ctx, all...)

@@ -27,13 +27,28 @@ type outage struct {
 // outageWait is one call's part in an outage.
 type outageWait struct {
 	shared *outage
-	since  time.Time
-	round  int
+	// since is when the wait began, moved on by the time that the call has spent in queues.
+	since time.Time
+	round int
+	// askedAt is when the call set out to ask its current target.
+	askedAt time.Time
 	// woken is set when a target has answered another call. wakings counts the times, and
 	// each puts the next off until wakeableAt, so that a call does not follow every answer.
 	woken      bool
 	wakings    int
 	wakeableAt time.Time
+}
+
+// excuseQueueing keeps the time that a round has spent in a queue out of outage.timeout. A
+// target that has come back may take longer than that to work through its backlog.
+func (w *outageWait) excuseQueueing(failure *Error, failedAt time.Time) {
+	queued := failedAt.Sub(w.askedAt)
+	for _, a := range failure.Attempts {
+		queued -= a.Duration.Std()
+	}
+	if w.askedAt = failedAt; w.round > 0 && queued > wire.Patience {
+		w.since = w.since.Add(queued)
+	}
 }
 
 // awaitTurnToAsk parks the call until it is its turn, it is woken, or its time is up.
@@ -67,7 +82,7 @@ func (c *call) awaitRound(ctx workflow.Context, step stage.Step) bool {
 	if c.probe || len(targets) == 0 { // an operator overrules a stated wait
 		targets = c.waitedFor(time.Time{})
 	}
-	c.outage.round = step.Retry
+	c.outage.round, c.outage.askedAt = step.Retry, workflow.Now(ctx)
 	c.moveTo(targets, "")
 	return true
 }

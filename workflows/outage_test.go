@@ -13,11 +13,13 @@ import (
 	"github.com/tidwall/gjson"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/classify"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/llmtest"
 	"github.com/llmretry/llmretry/policy"
 	"github.com/llmretry/llmretry/workflows"
@@ -239,4 +241,45 @@ func TestCancelDuringARoundOfTheOutageWaitCancelsTheWorkflow(t *testing.T) {
 		return err
 	})
 	assert.True(t, temporal.IsCanceledError(err), err)
+}
+
+func TestOneAnswerAtTheStartDoesNotHideAnOutage(t *testing.T) {
+	var up atomic.Bool
+	provider := llmtest.NewProviderFunc(func(r llmtest.Request) llmtest.Step {
+		if r.Number == 2 || up.Load() {
+			return ok
+		}
+		time.Sleep(10 * time.Millisecond) // workers judge by the real clock
+		return overloaded
+	})
+	defer provider.Close()
+	env := provider.Environment()
+	env.RegisterDelayedCallback(func() { up.Store(true) }, 2*time.Minute)
+	require.NoError(t, run(env, func(ctx workflow.Context) error {
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			_ = workflow.Sleep(ctx, 100*time.Millisecond)
+			_, _ = workflows.Chat(ctx, hello)
+		})
+		_, err := workflows.Chat(ctx, hello)
+		return err
+	}))
+}
+
+func TestTimeInAQueueIsNoPartOfAnOutage(t *testing.T) {
+	var queued, back, refused atomic.Bool
+	provider := llmtest.NewProviderFunc(func(llmtest.Request) llmtest.Step {
+		if back.Load() && refused.Swap(true) {
+			return ok
+		}
+		return overloaded
+	})
+	defer provider.Close()
+	plugin := provider.Plugin()
+	host.Of(plugin).Defer = func(string) (time.Duration, bool) { return 5 * time.Minute, queued.Load() && !back.Load() }
+	env := llmtest.NewEnvironment(worker.Options{Plugins: []worker.Plugin{plugin}})
+	env.RegisterDelayedCallback(func() { queued.Store(true) }, 2*time.Minute)
+	env.RegisterDelayedCallback(func() { back.Store(true) }, 72*time.Minute)
+	failure, took := chatOnce(t, env)
+	assert.Nil(t, failure)
+	assert.Greater(t, took, 72*time.Minute)
 }

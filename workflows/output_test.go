@@ -143,3 +143,17 @@ func TestOutageWaitDoesNotRenewTheTimesThatATargetIsAskedAgain(t *testing.T) {
 	}), "not valid JSON")
 	assert.Len(t, provider.Requests(), 13)
 }
+
+func TestValidAnswersPassSchemasThatTheValidatorWouldMisread(t *testing.T) {
+	for schema, text := range map[string]string{
+		`{"type":"object","properties":{"p":{"type":"number","multipleOf":0.01}}}`: `{"p":19.99}`,
+		`{"type":"object","properties":{"p":{"type":"string","nullable":true}}}`:   `{"p":null}`,
+		`{"type":"OBJECT","properties":{"p":{"type":"STRING"}}}`:                   `{"p":"x"}`,
+		`{"$Ref":"#"}`: `{}`,
+	} {
+		assert.NoError(t, run(scripted(t, llmtest.Answer(text)).Environment(), func(ctx workflow.Context) error {
+			_, err := workflows.Chat(ctx, withSchema(schema))
+			return err
+		}), schema)
+	}
+}

@@ -63,6 +63,8 @@ type reply struct {
 	body      json.RawMessage
 	truncated bool
 	call      *call
+	// beforeShrinking has the attempts of a conversation's calls that overflowed, even beside an error.
+	beforeShrinking []policy.Attempt
 }
 
 func undecoded[T any](got reply) *Result[T] {

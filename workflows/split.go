@@ -26,6 +26,10 @@ type embedding struct {
 	whole callSpec
 	// admit, if set, may refuse the request once the length of its vectors is known.
 	admit func(workflow.Context, *vectors.Request) error
+	// listSize, in a list of requests, is the size that history will have after all that were
+	// admitted. promised is this one's part of it.
+	listSize *int
+	promised int
 
 	// parts is empty if the request is sent whole. Then sent is its answer.
 	parts []*part
@@ -61,9 +65,13 @@ func (e *embedding) firstSpec(ctx workflow.Context, request any, o options) (_ c
 
 // foresee refuses a request whose remaining vectors would be paid for and then lost.
 func (e *embedding) foresee(ctx workflow.Context, remaining int) error {
-	if info, size := workflow.GetInfo(ctx), e.PackedSize(remaining); !hasRoom(info, room{bytes: size}) {
-		return refuse(classify.RequestTooLarge, "%d more vectors need about %d bytes, and %s", remaining, size, historyIsFull(info))
+	info, size, listSize := workflow.GetInfo(ctx), e.PackedSize(remaining), cmp.Or(e.listSize, new(0))
+	*listSize, e.promised = *listSize-e.promised, 0
+	if others := max(*listSize-info.GetCurrentHistorySize(), 0); !hasRoom(info, room{bytes: size + others}) {
+		return refuse(classify.RequestTooLarge, "%d more vectors need about %d bytes, and %s", remaining, size+others, historyIsFull(info))
 	}
+	e.promised = e.PackedSize(e.Inputs)
+	*listSize += e.promised
 	if e.admit == nil {
 		return nil
 	}

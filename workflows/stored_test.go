@@ -1,7 +1,9 @@
 package workflows_test
 
 import (
+	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +17,7 @@ import (
 
 // storedWorkflows are the users' workflows behind the histories in testdata, so
 // the commands that they issue must not change.
-var storedWorkflows = []any{StoredDo, StoredFanOut, StoredCarry, StoredAgent, StoredIgnoredOptions, StoredFailover}
+var storedWorkflows = []any{StoredDo, StoredFanOut, StoredCarry, StoredAgent, StoredIgnoredOptions, StoredFailover, Batch, GoesOn}
 
 func storedRequest(text string) openai.ChatCompletionRequest {
 	return openai.ChatCompletionRequest{
@@ -86,4 +88,16 @@ func StoredFailover(ctx workflow.Context) error {
 		return err
 	}
 	return workflow.Sleep(ctx, time.Millisecond)
+}
+
+func Batch(ctx workflow.Context, calls int) error {
+	_, errs := workflows.ChatEach(ctx, slices.Repeat([]json.RawMessage{hello}, calls))
+	return errors.Join(errs...)
+}
+
+func GoesOn(ctx workflow.Context) error {
+	for range 3 {
+		_, _ = workflows.Chat(ctx, hello)
+	}
+	return workflow.Sleep(ctx, time.Hour)
 }

@@ -1,7 +1,9 @@
 package workflows_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"testing"
 	"time"
@@ -135,4 +137,26 @@ func TestRunsFromUpdatesGoInTheOrderOfArrival(t *testing.T) {
 		}), workflow.Sleep(ctx, 2*time.Hour))
 	}))
 	assert.Equal(t, texts, answered)
+}
+
+func TestAResultThatOverfillsTheConversationIsLeftOut(t *testing.T) {
+	provider := scripted(t, llmtest.CallTool("big", "{}"), ok)
+	env := provider.Environment()
+	env.SetTestTimeout(time.Minute)
+	huge := bytes.Repeat([]byte("a"), 33<<20)
+	require.NoError(t, run(env, func(ctx workflow.Context) error {
+		_, err := workflows.Agent(ctx, hello, workflows.AgentOptions{}, workflows.WithTools(returning("big", huge)))
+		return err
+	}))
+	assert.Contains(t, gjson.GetBytes(provider.Requests()[1].Body, "messages.2.content").Str, "big ran, but its result of 34603008 bytes does not fit")
+}
+
+func TestUsageIncludesACallThatOverflowed(t *testing.T) {
+	empty := llmtest.Step{Body: `{"choices":[],"usage":{"prompt_tokens":1000,"total_tokens":1000}}`}
+	request := json.RawMessage(`{"model":"m","messages":[{"role":"user","content":"a long first question"},{"role":"assistant","content":"b"},{"role":"user","content":"c"}]}`)
+	require.NoError(t, run(scripted(t, empty, overflow, ok).Environment(), func(ctx workflow.Context) error {
+		result, err := workflows.Agent(ctx, request, workflows.AgentOptions{DropOldest: true})
+		assert.Equal(t, 1015, result.Usage.TotalTokens)
+		return err
+	}))
 }

@@ -61,6 +61,14 @@ func resultOfValue(value any) toolResult {
 	return resultOfJSON(encoded)
 }
 
+func (r toolResult) size() int {
+	size := len(r.text)
+	for _, attachment := range r.attachments {
+		size += len(attachment)
+	}
+	return size
+}
+
 // resultOfJSON takes a string as it is, a list of content parts as such, and any other value as JSON.
 func resultOfJSON(value json.RawMessage) (result toolResult) {
 	parsed := gjson.ParseBytes(value)

@@ -3,10 +3,15 @@ package workflows_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"net"
 	"net/http"
+	"syscall"
 	"testing"
 
+	"github.com/sashabaranov/go-openai"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/activities"
@@ -48,4 +53,25 @@ func TestRequestThatAFunctionAbandonsDoesNotHideAnothersFailure(t *testing.T) {
 		_, err := workflows.Do[int](ctx, "two", 0, workflows.WithModel("m"))
 		return err
 	}))
+}
+
+func TestAFailureAfterAPaidAnswerIsNotWaitedOut(t *testing.T) {
+	provider := scripted(t, ok)
+	env := provider.Environment()
+	activities.Register(env, "index", func(ctx context.Context, databaseIsUp bool) (string, error) {
+		to := activities.TargetOf(ctx)
+		config := openai.DefaultConfig("")
+		config.BaseURL, config.HTTPClient = to.BaseURL, to.HTTPClient
+		_, err := openai.NewClientWithConfig(config).CreateChatCompletion(ctx, openai.ChatCompletionRequest{Model: to.Model})
+		if err == nil && !databaseIsUp {
+			err = &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+		}
+		return "", err
+	})
+	err := run(env, func(ctx workflow.Context) error {
+		_, errs := workflows.DoEach[string](ctx, "index", []bool{true, false}, workflows.WithModel("m"))
+		return errors.Join(errs...)
+	})
+	require.Error(t, err)
+	assert.Len(t, provider.Requests(), 1+9)
 }

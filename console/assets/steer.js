@@ -1,34 +1,54 @@
 // Sends an action on one call or many, after asking the user to confirm it.
 
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { $, fill, h, toast } from "./dom.js";
 import { t } from "./i18n.js";
 import { providerSelect, targetName } from "./parts.js";
 
-export async function steer(request, n) {
-  const harmless = request.action === "retry" && request.call;
-  const answer = harmless ? {} : await ask(request, n);
+// A request has at most this many calls, which keeps the longest ids under the limit on a body.
+const callsPerRequest = 200;
+
+export async function steerOne(action, { workflow_id, run_id, call, next_id, resumes_on }) {
+  const answer = action === "retry" ? {} : await ask(action, 1, workflow_id, resumes_on);
+  if (answer) await send({ action, ...answer }, [{ workflow_id, run_id, call, next_id }]);
+}
+
+// steerAll acts on the calls that match when the user is asked, and on none that come to match later.
+export async function steerAll(action, filter) {
+  const calls = await get("selection", { ...filter, action }).catch((problem) => toast(problem.text, true));
+  if (!calls) return;
+  if (!calls.length) return toast(t("calls.noMatch"), true);
+  const scope = [filter.state && t("state." + filter.state), filter.no_cause && t("calls.atGate"), filter.code, targetName(filter), filter.search];
+  const answer = await ask(action, calls.length, scope.filter(Boolean).join(" · "));
   if (!answer) return;
-  try {
-    if (request.filter) toast(t("steer.working", { n }));
-    const { done, skipped, failed, error } = await post("steer", { ...request, ...answer });
-    const report = [
-      (done || !(skipped || failed)) && t("steer.done." + request.action, { n: done }),
-      skipped && t("steer.skipped", { n: skipped }),
-      failed && t("steer.failed", { n: failed, error }),
-    ];
-    toast(report.filter(Boolean).join(" "), failed > 0);
-  } catch (problem) {
-    toast(problem.text, true);
+  toast(t("steer.working", { n: calls.length }));
+  await send({ action, filter, ...answer }, calls);
+}
+
+async function send(request, calls) {
+  const total = { done: 0, skipped: 0, failed: 0, no_worker: 0 };
+  let error;
+  for (let start = 0; start < calls.length; start += callsPerRequest) {
+    const part = calls.slice(start, start + callsPerRequest);
+    const counts = await post("steer", { ...request, calls: part }).catch((problem) => ({ failed: part.length, error: problem.text }));
+    for (const key in total) total[key] += counts[key] ?? 0;
+    error ??= counts.error;
   }
+  const { done, skipped, failed, no_worker } = total;
+  const report = [
+    done ? t("steer.done." + request.action, { n: done }) : t("steer.nothing"),
+    no_worker && t("steer.noWorker", { n: no_worker }),
+    skipped && t("steer.skipped", { n: skipped }),
+    failed && t("steer.failed", { n: failed, error }),
+  ];
+  toast(report.filter(Boolean).join(" "), !done || failed + no_worker > 0);
 }
 
 // ask resolves to the fields to add to the request, or to null if the user declines.
-function ask({ action, call, filter }, n) {
+function ask(action, n, scope, resumesOn = {}) {
   const dialog = $("confirm");
-  const provider = providerSelect("", t("steer.same"));
-  const model = h("input", { placeholder: t("steer.same"), spellcheck: false });
-  const scope = call ? call.workflow_id : [filter.state && t("state." + filter.state), filter.code, targetName(filter), filter.search].filter(Boolean).join(" · ");
+  const provider = providerSelect("", resumesOn.provider ?? t("steer.own"));
+  const model = h("input", { placeholder: resumesOn.model ?? t("steer.own"), spellcheck: false });
   const onsubmit = (event) => {
     event.preventDefault();
     dialog.close("yes");

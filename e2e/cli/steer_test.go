@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
 	"github.com/llmretry/llmretry/llmtest"
@@ -73,4 +74,21 @@ func TestCancelClearsAnAbandonedRun(t *testing.T) {
 	assert.Equal(t, "[]", u.ok("status", "--json").json("calls"))
 	assert.Equal(t, "ABORTED", u.fails(call("c", "--json")...).json("error.code"))
 	assert.Equal(t, 1, u.requests())
+}
+
+func TestCancelOfARequestInFlight(t *testing.T) {
+	u := newUser(t, llmtest.Step{Stall: true})
+	p := u.start(call("c", "--json")...)
+	require.Eventually(t, func() bool { return u.requests() == 1 }, time.Minute, 20*time.Millisecond)
+	u.ok("cancel", "c")
+	assert.Equal(t, `["ABORTED"]`, p.exits(1).json("attempts.#.code"))
+	assert.NotContains(t, p.stderr.String(), "TRANSPORT")
+}
+
+func TestStatusListsRecentFailures(t *testing.T) {
+	u := newUser(t, llmtest.Fail(http.StatusPaymentRequired, "Insufficient balance"))
+	u.fails(call("c")...)
+	require.Eventually(t, func() bool { return u.ok("status", "--json").json("failures.0.cause.code") == "QUOTA" }, time.Minute, 100*time.Millisecond)
+	assert.Regexp(t, `(?m)^c .*QUOTA.*Insufficient balance`, u.ok("status").stdout.String())
+	assert.Empty(t, u.ok("status", "--json", "--code", "auth").json("failures"))
 }

@@ -37,7 +37,7 @@ func SupportChat(ctx workflow.Context, carried *workflows.Carried) (err error) {
 			if undecided != "" {
 				return "Ask for one refund at a time.", nil
 			}
-			undecided = order.ID
+			undecided, approved = order.ID, false
 			if err := workflow.Await(ctx, func() bool { return undecided == "" }); err != nil || !approved {
 				return "The staff have declined the refund.", err
 			}
@@ -56,7 +56,17 @@ func SupportChat(ctx workflow.Context, carried *workflows.Carried) (err error) {
 		return err
 	}
 
+	// Temporal takes ten Updates at a time, and "decide" needs a place among them.
+	unanswered := 0
+	hasRoom := func(string) error {
+		if unanswered >= 8 {
+			return errors.New("please wait for an answer first")
+		}
+		return nil
+	}
 	say := func(ctx workflow.Context, text string) (string, error) {
+		unanswered++
+		defer func() { unanswered-- }()
 		result, err := chat.Run(ctx, workflows.AgentOptions{MaxTurns: 10}, openai.ChatCompletionMessage{Role: "user", Content: text})
 		if err != nil {
 			return "", err
@@ -71,7 +81,7 @@ func SupportChat(ctx workflow.Context, carried *workflows.Carried) (err error) {
 		return nil
 	}
 	if err := errors.Join(
-		workflow.SetUpdateHandler(ctx, "say", say),
+		workflow.SetUpdateHandlerWithOptions(ctx, "say", say, workflow.UpdateHandlerOptions{Validator: hasRoom}),
 		workflow.SetUpdateHandler(ctx, "decide", decide),
 		workflow.SetQueryHandler(ctx, "undecided", func() (string, error) { return undecided, nil }),
 	); err != nil {

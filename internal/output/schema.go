@@ -3,6 +3,7 @@ package output
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/url"
 	"slices"
 	"strings"
@@ -49,7 +50,12 @@ func Decode[T any](s Schema, text json.RawMessage) (value T, err error) {
 // the answer's. With no loader, a reference to another document is such a one, and is never fetched.
 func validate(raw gjson.Result, value any) error {
 	var schema jsonschema.Schema
-	if !raw.IsObject() || mayLoop(raw) || json.Unmarshal([]byte(raw.Raw), &schema) != nil {
+	if !raw.IsObject() || json.Unmarshal([]byte(raw.Raw), &schema) != nil {
+		return nil //nolint:nilerr // as said above
+	}
+	// The decoder takes keywords in any case, so what counts is the schema as it has read it.
+	asRead, err := json.Marshal(&schema)
+	if read := gjson.ParseBytes(asRead); err != nil || mayLoop(read) || wouldMisjudge(read) {
 		return nil //nolint:nilerr // as said above
 	}
 	if !strings.Contains(schema.Schema, "draft-07") {
@@ -60,6 +66,17 @@ func validate(raw gjson.Result, value any) error {
 		return nil //nolint:nilerr // as said above
 	}
 	return resolved.Validate(value)
+}
+
+// wouldMisjudge is true for a schema under which the validator refuses valid answers: one in
+// OpenAPI's or Gemini's dialect, or with a multipleOf that floating point cannot divide by.
+func wouldMisjudge(root gjson.Result) bool {
+	has := func(keyword string, test func(gjson.Result) bool) bool {
+		return slices.ContainsFunc(root.Get("@dig:"+keyword).Array(), test)
+	}
+	return has("nullable", func(v gjson.Result) bool { return v.Type == gjson.True }) ||
+		has("type", func(v gjson.Result) bool { return v.Str != strings.ToLower(v.Str) }) ||
+		has("multipleOf", func(v gjson.Result) bool { return v.Num != math.Trunc(v.Num) })
 }
 
 // mayLoop is true if a schema's references can go round without reading any of the value. The
