@@ -198,7 +198,7 @@ func TestHistoryHoldsEachMessageAFixedNumberOfTimes(t *testing.T) {
 	_, err := r.Agent(r.ctx, withTools("read"), starter.CallOptions{ID: r.id})
 	require.NoError(t, err)
 	stored := string(r.historyBytes())
-	assert.Equal(t, 2, strings.Count(stored, page(1, size)), "the tool's result, and the next input")
+	assert.Equal(t, 1, strings.Count(stored, page(1, size)), "only as the tool's result")
 	assert.Equal(t, 2, strings.Count(stored, `"tools"`), "the workflow's input, and the first activity's")
 	assert.Equal(t, 1, strings.Count(stored, "MutableSideEffect"))
 }

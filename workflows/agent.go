@@ -197,6 +197,7 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 		if err = cmp.Or(err, a.appendResults(ctx, calls, results)); err != nil || leave() {
 			return nil, a.withUsage(err)
 		}
+		a.conversation.spareRepeating()
 	}
 }
 

@@ -238,6 +238,14 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 	}
 }
 
+// spareRepeating keeps a long turn out of the next activity's input, since history has it already as
+// an answer and tools' results.
+func (c *Conversation) spareRepeating() {
+	if size := len(c.log.Snapshot().Data); size-c.sent > maxRepeated && c.options.taskQueue == "" {
+		c.sent = size
+	}
+}
+
 func (c *Conversation) accept(ctx workflow.Context, got reply) error {
 	c.route.follow(ctx, got.call)
 	lines, err := encodeMessages([]json.RawMessage{messageOf(got.body)})

@@ -22,9 +22,9 @@ const (
 	// 4 MiB. The activity asks for anything more.
 	maxInline        = 64 << 10
 	maxInlinePerTask = 1 << 20
-	// maxRepeated is the size up to which storing a request a second time is
-	// cheaper than the query that an activity on another worker would need.
-	maxRepeated = 4 << 10
+	// maxRepeated is the size up to which an activity's input repeats text that history has already.
+	// An activity usually runs on its workflow's worker, whose cache has the text; elsewhere it queries.
+	maxRepeated = 1 << 10
 )
 
 // run is what the calls of one workflow run share.

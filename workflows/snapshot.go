@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 
-	"github.com/tidwall/sjson"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/internal/stage"
@@ -38,28 +36,6 @@ func (r *run) policyFor(ctx workflow.Context, o options) (policy.Policy, error) 
 		defaults, err = r.defaultRetry.snapshot(ctx, "llmretry.default-retry", func() policy.Retry { return policy.Default().Retry })
 	}
 	return stage.Resolve(p, defaults), err
-}
-
-// workerPolicy is what a workflow takes from its worker's configuration. In history it is
-// the policy, with one more key if any provider does not speak OpenAI's API.
-type workerPolicy struct {
-	policy.Policy
-	apis map[string]string
-}
-
-func (w workerPolicy) MarshalJSON() ([]byte, error) {
-	encoded, err := w.Policy.MarshalJSON()
-	if err != nil || len(w.apis) == 0 {
-		return encoded, err
-	}
-	return sjson.SetBytes(encoded, "apis", w.apis)
-}
-
-func (w *workerPolicy) UnmarshalJSON(encoded []byte) error {
-	apis := struct {
-		APIs *map[string]string `json:"apis"`
-	}{&w.apis}
-	return errors.Join(json.Unmarshal(encoded, &w.Policy), json.Unmarshal(encoded, &apis))
 }
 
 // recorded is a value from outside the workflow that history keeps.
