@@ -36,8 +36,11 @@ type Options struct {
 	WebUI string
 
 	// Token must come with each API request, as "Authorization: Bearer TOKEN".
-	// Without one, only requests from loopback are served.
+	// Without one, only requests from loopback are served and, on Linux, only
+	// those of this process's user and root.
 	Token string
+	// Share admits the machine's other users without a Token.
+	Share bool
 	// BehindAuth says that your own middleware decides who gets here, so that
 	// other machines need no Token.
 	BehindAuth bool

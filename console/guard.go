@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/llmretry/llmretry/internal/peer"
 )
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -35,6 +37,8 @@ func (c *console) admit(r *http.Request, isAPI bool) error {
 		return nil
 	case crossSite(r):
 		return refuse(http.StatusForbidden, "cross_site", "cross-site requests are refused")
+	case !c.openToOthers() && !c.Share && peer.CheckRequest(r) != nil:
+		return refuse(http.StatusForbidden, "user", "without a token or the option Share, the console answers only to its own user")
 	case c.Token != "" && !hasToken(r, c.Token):
 		return refuse(http.StatusUnauthorized, "token", `send the console's token, as "Authorization: Bearer TOKEN"`)
 	default:
@@ -62,8 +66,8 @@ func hostname(host string) string {
 }
 
 func fromLoopback(r *http.Request) bool {
-	peer, err := netip.ParseAddrPort(r.RemoteAddr)
-	return err == nil && peer.Addr().IsLoopback()
+	client, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && client.Addr().IsLoopback()
 }
 
 // crossSite judges a read like a write, since reading the calls starts the poller.

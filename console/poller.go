@@ -96,17 +96,17 @@ func (p *poller) keepListing(ctx context.Context) {
 }
 
 func (p *poller) keepReadingFailures(ctx context.Context) {
-	since := time.Now().Add(-failureWindow)
-	for ticks := time.Tick(readFailuresEvery); ; {
+	for since := time.Now().Add(-failureWindow); ; {
+		wait := batchInterval
 		if start := time.Now(); p.addFailures(ctx, since) {
-			since = start.Add(-failureOverlap)
+			since, wait = start.Add(-failureOverlap), readFailuresEvery
 			p.readFailures.Store(true)
 			p.wake()
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticks:
+		case <-time.After(wait):
 		}
 	}
 }

@@ -76,6 +76,7 @@ func (s *httpServer) serve(w *Worker, options Options) {
 	pages := console.New(console.Options{
 		Plugin: w.plugin, Client: w.client, Namespace: options.Temporal.Namespace, DataConverter: options.Temporal.DataConverter,
 		WebUI: options.WebUI, Token: options.Token, Hosts: s.hosts, Metrics: s.metrics.page, Logger: options.Logger,
+		Share: true, // The guard below is quicker, since it checks each connection only once.
 	})
 	if strings.TrimSpace(options.Token) == "" && !options.Share {
 		pages = peer.Guard(&s.server, pages)

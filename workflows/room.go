@@ -21,6 +21,8 @@ const (
 	callEvents, callOverhead = 6, 4 << 10
 	// usualAnswer is the least that is reserved for an answer whose size is not known.
 	usualAnswer = 8 << 10
+	// firstAnswer is reserved until one has come. It is more text than most models can write at once.
+	firstAnswer = 128 << 10
 )
 
 // room is a share of a run's history.
@@ -68,9 +70,10 @@ func (c *call) awaitRoom(ctx workflow.Context) *Error {
 
 func (c *call) expectedRoom() room {
 	answer := c.answerSize
-	if seen := c.run.answers[c.kind()]; answer == 0 {
-		answer = max(usualAnswer, seen.bytes/max(seen.count, 1)*3/2)
+	if seen := c.run.answers[c.kind()]; answer == 0 && seen.count > 0 {
+		answer = max(usualAnswer, seen.bytes/seen.count*3/2)
 	}
+	answer = cmp.Or(answer, firstAnswer)
 	// Anything larger than a payload is either refused or stored elsewhere.
 	return room{min(c.newBytes, maxInline) + min(answer, wire.AlwaysFits) + callOverhead, callEvents}
 }

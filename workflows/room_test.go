@@ -2,11 +2,15 @@ package workflows_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/llmtest"
 )
@@ -27,4 +31,17 @@ func TestOlderRunThatCalledWithAFullHistoryReplays(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, replayer.Replay(recorded), name)
 	}
+}
+
+func TestAFanOutOfLargeAnswersStopsBeforeHistoryIsFull(t *testing.T) {
+	const size, room = 100 << 10, 5 << 20
+	provider := scripted(t, llmtest.Answer(strings.Repeat("x", size)))
+	env, stored := provider.Environment(), 47<<20-room
+	env.SetCurrentHistorySize(stored)
+	env.SetOnActivityCompletedListener(func(*activity.Info, converter.EncodedValue, error) {
+		stored += size
+		env.SetCurrentHistorySize(stored)
+	})
+	require.ErrorContains(t, run(env, func(ctx workflow.Context) error { return Batch(ctx, 200) }), "REQUEST_TOO_LARGE")
+	require.InDelta(t, room/size-5, len(provider.Requests()), 5)
 }

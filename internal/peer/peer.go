@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"sync"
 )
@@ -20,10 +21,28 @@ var errOtherUser = errors.New("this port serves only the user who opened it; " +
 // from root, and otherwise an error to show to the client. If [Supported] is false, it
 // admits everyone.
 func Check(conn net.Conn) error {
+	return check(conn.RemoteAddr().(*net.TCPAddr), conn.LocalAddr().(*net.TCPAddr))
+}
+
+// CheckRequest is [Check] for a handler on someone else's server, which has no connection to
+// remember its verdict by. It admits a request that did not come over TCP.
+func CheckRequest(r *http.Request) error {
+	server, overTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if !overTCP {
+		return nil
+	}
+	client, err := netip.ParseAddrPort(r.RemoteAddr)
+	if err != nil {
+		return err
+	}
+	return check(net.TCPAddrFromAddrPort(client), server)
+}
+
+func check(client, server *net.TCPAddr) error {
 	if !Supported {
 		return nil
 	}
-	uid, err := clientUID(conn)
+	uid, err := clientUID(client, server)
 	if err != nil {
 		return fmt.Errorf("cannot tell which user is connecting (%w); %s", err, shareHint)
 	}

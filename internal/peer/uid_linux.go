@@ -14,9 +14,8 @@ const Supported = true
 // tableReads is how many times to search, because a read can skip a row while other sockets close.
 const tableReads = 3
 
-// clientUID finds the other end of conn in the kernel's socket tables.
-func clientUID(conn net.Conn) (int, error) {
-	client, server := conn.RemoteAddr().(*net.TCPAddr), conn.LocalAddr().(*net.TCPAddr)
+// clientUID finds the client's end of a connection in the kernel's socket tables.
+func clientUID(client, server *net.TCPAddr) (int, error) {
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
 		return 0, err

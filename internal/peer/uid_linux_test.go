@@ -41,7 +41,7 @@ func TestOwnUserIsAdmitted(t *testing.T) {
 	for _, host := range []string{"127.0.0.1", "::1"} {
 		t.Run(host, func(t *testing.T) {
 			client, accepted := connect(t, host)
-			uid, err := clientUID(accepted)
+			uid, err := clientUID(client.LocalAddr().(*net.TCPAddr), client.RemoteAddr().(*net.TCPAddr))
 			require.NoError(t, err)
 			assert.Equal(t, os.Geteuid(), uid)
 

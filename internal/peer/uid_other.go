@@ -10,4 +10,4 @@ import (
 // Supported reports whether this system can tell which user owns a connection.
 const Supported = false
 
-func clientUID(net.Conn) (int, error) { return 0, errors.ErrUnsupported }
+func clientUID(_, _ *net.TCPAddr) (int, error) { return 0, errors.ErrUnsupported }
