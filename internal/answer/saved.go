@@ -14,19 +14,46 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxHead bounds the status lines and headers of a saved response.
-const maxHead = 256 << 10
+const (
+	// maxHead bounds the status lines and headers of a saved response.
+	maxHead = 256 << 10
+	// maxPasted is how much of the input is cleared of what a terminal adds.
+	maxPasted = 512 << 10
+)
 
 var (
 	statusLine = regexp.MustCompile(`(?i)^HTTP/\d(?:\.\d)?[ \t]+([1-9]\d\d)(?:\s|$)`)
 	headerLine = regexp.MustCompile("^([\\w!#$%&'*+.^`|~-]+)[ \t]*:(.*)$")
 )
 
-// ParseSaved reads an HTTP response as curl -i saves it or a person pastes it. Interim, proxy and
-// redirect blocks before the last are skipped. The body is the rest of the input, read on demand:
-// curl has already undone the framing and encoding that the headers describe.
+// NoStatusLineError means that a text is not an HTTP response. It may be a bare body or a line from a log.
+type NoStatusLineError struct {
+	// Text is the start of the input, without curl's command line and progress meter.
+	Text string
+}
+
+func (e *NoStatusLineError) Error() string {
+	if e.Text == "" {
+		return "not an HTTP response: it is empty"
+	}
+	line, _, _ := strings.Cut(e.Text, "\n")
+	return fmt.Sprintf("not an HTTP response: it starts with %.40q, not a status line such as \"HTTP/1.1 429\" (save it with curl -i)", strings.TrimSpace(line))
+}
+
+// ParseSaved reads an HTTP response as curl -i saves it or a person copies it from a terminal. Interim,
+// proxy and redirect blocks before the last are skipped. The body is the rest of the input, read on
+// demand: curl has already undone the framing and encoding that the headers describe.
 func ParseSaved(saved io.Reader) (*http.Response, error) {
-	p := &savedParser{in: bufio.NewReader(transform.NewReader(saved, unicode.BOMOverride(transform.Nop)))}
+	saved = transform.NewReader(saved, unicode.BOMOverride(transform.Nop))
+	start, err := io.ReadAll(io.LimitReader(saved, maxPasted))
+	if err != nil {
+		return nil, err
+	}
+	output, hasStatusLine := trimTerminal(string(start))
+	if !hasStatusLine {
+		return nil, &NoStatusLineError{output}
+	}
+	p := &savedParser{in: bufio.NewReader(io.MultiReader(strings.NewReader(output), saved))}
 	for {
 		resp, err := p.readHead()
 		if err != nil {
@@ -59,16 +86,12 @@ func (p *savedParser) readHead() (*http.Response, error) {
 	line, err := p.readLine()
 	match := statusLine.FindStringSubmatch(line)
 	switch {
-	case match != nil && strings.Contains(line, "\r"):
-		return nil, errors.New("its lines end in a bare carriage return: save it with LF or CRLF line ends")
-	case match != nil:
-	case line != "":
-		return nil, fmt.Errorf("not an HTTP response: it starts with %.40q, not a status line such as \"HTTP/1.1 429\" (save it with curl -i)", line)
-	case err == nil:
-		return nil, errors.New("not an HTTP response: it is empty")
-	}
-	if err != nil {
+	case err != nil:
 		return nil, err
+	case match == nil:
+		return nil, fmt.Errorf("%.40q is not a status line", line)
+	case strings.Contains(line, "\r"):
+		return nil, errors.New("its lines end in a bare carriage return: save it with LF or CRLF line ends")
 	}
 	status, _ := strconv.Atoi(match[1]) // three digits
 	resp := &http.Response{StatusCode: status, Status: strings.TrimSpace(match[1] + " " + http.StatusText(status)), Header: http.Header{}}
