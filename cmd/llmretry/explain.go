@@ -22,7 +22,8 @@ func (a *app) explainCommand() *cobra.Command {
 		Use:   "explain [flags] FILE...",
 		Short: "Say what a call would make of saved HTTP responses",
 		Long: `Say what a call would make of each HTTP response, as curl -i saves it: the code,
-the rule that fired, and the retries that would follow. A FILE of - is standard input.`,
+the rule that fired, and the retries that would follow. A FILE of - is standard input.
+A FILE may also hold a line from a log, if that gives a status or a network error.`,
 		Args: needsFiles,
 		RunE: func(_ *cobra.Command, paths []string) error { return a.explain(paths) },
 	}
@@ -49,6 +50,7 @@ type verdictJSON struct {
 	Failover []policy.Target      `json:"failover,omitempty"`
 	Outage   policy.Duration      `json:"outage,omitempty"`
 	Hold     policy.Duration      `json:"hold,omitempty"`
+	Caveats  []string             `json:"caveats,omitempty"`
 	Error    string               `json:"error,omitempty"`
 }
 
@@ -97,7 +99,7 @@ func newVerdictJSON(path string, v explain.Verdict, err error) verdictJSON {
 	line := verdictJSON{
 		File: path, Retry: v.Retried, Fallback: v.Keyword != "", Reason: usableAnswer,
 		Status: v.Status, Message: v.Message, Rule: v.Rule, Keyword: v.Keyword,
-		Schedule: v.Retries, Stop: v.Stop, Failover: v.Failover, Outage: v.Outage, Hold: v.Hold,
+		Schedule: v.Retries, Stop: v.Stop, Failover: v.Failover, Outage: v.Outage, Hold: v.Hold, Caveats: v.Caveats,
 	}
 	if err != nil {
 		line.Error, line.Reason = err.Error(), err.Error()
@@ -136,6 +138,9 @@ func (a *app) printVerdict(path string, v explain.Verdict) {
 	rows = append(rows, []string{"retry stage", retry}, []string{"fallback stage", fallback}, []string{"then", fmt.Sprintf("%s (%s)", end, v.Stop)})
 	if v.Outage > 0 {
 		rows = append(rows, []string{"outage wait", fmt.Sprintf("up to %s, with about %d more requests", v.Outage, v.OutageRequests)})
+	}
+	for _, caveat := range v.Caveats {
+		rows = append(rows, []string{"note", caveat})
 	}
 	a.out.Table("  ", rows)
 }
