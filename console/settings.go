@@ -19,6 +19,8 @@ type about struct {
 	Providers []string        `json:"providers"`
 	Codes     []classify.Code `json:"codes"`
 	Defaults  policy.Policy   `json:"defaults"`
+	// ConfigVersion changes with the policy, the providers and the rules.
+	ConfigVersion string `json:"config_version"`
 	// BlacklistCodes are to a blacklist what the default codes are to a whitelist.
 	BlacklistCodes policy.Codes `json:"blacklist_codes"`
 	// ConfigError is why the file is not in force, and NotReady names missing keys.
@@ -28,9 +30,10 @@ type about struct {
 
 func (c *console) about(http.ResponseWriter, *http.Request) (any, error) {
 	blacklist, err := policy.Default().With(func(p *policy.Policy) { p.Retry.Mode = policy.Blacklist })
+	current := c.host.Config.Latest()
 	return about{
 		Namespace: c.Namespace, WebUI: strings.TrimSuffix(c.WebUI, "/"), File: c.host.Config.Path,
-		Providers: c.host.Config.Latest().Providers.Names(), Codes: classify.Codes(),
+		Providers: current.Providers.Names(), Codes: classify.Codes(), ConfigVersion: current.Version(),
 		Defaults: policy.Default(), BlacklistCodes: blacklist.Retry.Codes,
 		ConfigError: c.redacted(c.Plugin.ConfigError()), NotReady: c.redacted(c.Plugin.Ready()),
 	}, err

@@ -82,8 +82,16 @@ func TestPutSaysWhatIsWrongWithTheFile(t *testing.T) {
 
 func TestSchedule(t *testing.T) {
 	s := newFixture(t, "", console.Options{})
-	got := s.do("POST /api/schedule", `{"retry":{"codes":[]},"fallback":{"stock_keywords":[]}}`)
-	assert.Equal(t, "[500,1000,2000,4000,8000,2000,4000,8000]", got.json("#.wait_ms"))
-	assert.Equal(t, "[450,550]", got.json("0.[least_ms,most_ms]"))
-	assert.Equal(t, "5", s.do("POST /api/schedule", `{"enabled":false,"retry":{"max_retries":1}}`).json("#"))
+	assert.Equal(t, "[450,550]", s.do("POST /api/schedule", `{}`).json("steps.0.[least_ms,most_ms]"))
+	for name, c := range map[string]struct{ policy, want string }{
+		"the default":                    {`{}`, `["SERVER",true,[500,1000,2000,4000,8000,2000,4000,8000],"retries used up"]`},
+		"not enabled":                    {`{"enabled":false,"retry":{"max_retries":1}}`, `["SERVER",true,[500,1000,2000,4000,8000],"retries used up"]`},
+		"a deadline":                     {`{"timeouts":{"call":"2s"}}`, `["SERVER",true,[500,1000],"call deadline"]`},
+		"no keyword":                     {`{"retry":{"codes":["AUTH"],"max_retries":1},"fallback":{"stock_keywords":[]}}`, `["AUTH",true,[500],"retries used up"]`},
+		"no code":                        {`{"retry":{"codes":[]}}`, `["UNKNOWN",false,[2000,4000,8000],"retries used up"]`},
+		"neither":                        {`{"retry":{"codes":[]},"fallback":{"stock_keywords":[]}}`, `["UNKNOWN",false,[],"not retried"]`},
+		"a code that fails over at once": {`{"retry":{"codes":["AUTH"]},"fallback":{"enabled":false},"failover":[{"model":"b"}]}`, `["UNKNOWN",false,[],"not retried"]`},
+	} {
+		assert.Equal(t, c.want, s.do("POST /api/schedule", c.policy).json("[code,retried,steps.#.wait_ms,stop]"), name)
+	}
 }

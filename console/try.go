@@ -19,15 +19,23 @@ type step struct {
 	MostMS  int64 `json:"most_ms"`
 }
 
-// schedule answers with the retries of a failure that goes through both stages.
+// scheduleResponse is the retries that a policy gives to a failure with this code.
+type scheduleResponse struct {
+	Code classify.Code `json:"code"`
+	// Retried is false if the retry stage retries no code at all.
+	Retried bool        `json:"retried"`
+	Steps   []step      `json:"steps"`
+	Stop    policy.Stop `json:"stop"`
+}
+
 func (c *console) schedule(w http.ResponseWriter, r *http.Request) (any, error) {
 	p, err := c.readPolicy(w, r)
 	if err != nil {
 		return nil, err
 	}
-	failure := &classify.Failure{Code: classify.Server, Message: "any"}
-	p.Retry.Mode, p.Fallback.Keywords = policy.Any, []string{failure.Message}
-	return stepsOf(stage.Predict(p, policy.Target{}, failure, false)), nil
+	failure := stage.SampleFailure(p)
+	forecast := stage.Predict(p, policy.Target{}, failure, false)
+	return scheduleResponse{failure.Code, forecast.Retried, stepsOf(forecast), forecast.Stop}, nil
 }
 
 func stepsOf(forecast stage.Forecast) []step {
@@ -49,7 +57,7 @@ type tryRequest struct {
 
 // tryResponse is what a policy would do if every attempt failed in the same way.
 type tryResponse struct {
-	// Code is empty if the text is a good answer.
+	// Code is empty if the text is a good answer, or if only ByStatus can be told.
 	Code     classify.Code `json:"code,omitempty"`
 	Status   int           `json:"status,omitempty"`
 	Message  string        `json:"message,omitempty"`
@@ -62,11 +70,15 @@ type tryResponse struct {
 	Failover []policy.Target `json:"failover,omitempty"`
 	Outage   policy.Duration `json:"outage,omitempty"`
 	Hold     policy.Duration `json:"hold,omitempty"`
+
+	Caveats  []string              `json:"caveats,omitempty"`
+	ByStatus []explain.Alternative `json:"by_status,omitempty"`
 }
 
 func (c *console) try(w http.ResponseWriter, r *http.Request) (any, error) {
 	var request tryRequest
-	explainer := explain.Explainer{Policy: c.Plugin.Policy(), Providers: c.host.Config.Current().Providers}
+	current := c.host.Config.Latest()
+	explainer := explain.Explainer{Policy: current.Policy, Providers: current.Providers}
 	err := readJSON(w, r, &request)
 	if err == nil && request.Policy != nil {
 		explainer.Policy, err = c.parsePolicy(request.Policy)
@@ -86,5 +98,6 @@ func (c *console) try(w http.ResponseWriter, r *http.Request) (any, error) {
 	return tryResponse{
 		Code: v.Code, Status: v.Status, Message: v.Message, Rule: v.Rule, Reason: v.Reason, StatedMS: v.Wait.Milliseconds(),
 		Steps: stepsOf(v.Forecast), Stop: v.Stop, Failover: v.Failover, Outage: v.Outage, Hold: v.Hold,
+		Caveats: v.Caveats, ByStatus: v.ByStatus,
 	}, nil
 }

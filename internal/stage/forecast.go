@@ -1,6 +1,8 @@
 package stage
 
 import (
+	"slices"
+
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/policy"
 )
@@ -69,6 +71,22 @@ func Predict(p policy.Policy, own policy.Target, f *classify.Failure, free bool)
 			return forecast
 		}
 	}
+}
+
+// SampleFailure returns a failure that shows as much of a policy's schedule as any real one can. It has a code
+// that the retry stage retries, or else UNKNOWN, and its message is a keyword if there is one.
+func SampleFailure(p policy.Policy) *classify.Failure {
+	f := &classify.Failure{}
+	if keywords := slices.Concat(p.Fallback.Keywords, p.Fallback.StockKeywords); len(keywords) > 0 {
+		f.Message = keywords[0]
+	}
+	for _, f.Code = range slices.Insert(classify.Codes(), 0, classify.Server) {
+		if Predict(p, policy.Target{}, f, false).Retried {
+			return f
+		}
+	}
+	f.Code = classify.Unknown
+	return f
 }
 
 // note adds a step on the call's own target.
