@@ -1,6 +1,6 @@
 // Talks to the worker. Addresses are relative, so the console works under any prefix.
 
-import { t } from "./i18n.js";
+import { phrase, t } from "./i18n.js";
 
 const tokenKey = "llmretry.token:" + location.pathname;
 
@@ -20,7 +20,7 @@ export class Problem extends Error {
   }
 
   get text() {
-    return t("problem." + this.kind, { detail: this.message }) ?? this.message;
+    return t("problem." + this.kind, { detail: phrase(this.message) }) ?? this.message;
   }
 }
 

@@ -1,6 +1,7 @@
 export const tag = "en";
 
 // The worker already speaks English.
+export const reasons = new Map();
 export const phrases = [];
 
 export const messages = {
@@ -211,10 +212,10 @@ export const messages = {
   "help.fallback.jitter": "0 to 1; 0.1 is ±10%.",
   "key.failover": "Targets",
   "key.outage.timeout": "Wait for",
-  "help.outage.timeout": "0s turns it off. Left empty, it is off if the policy has fewer retries than the default.",
-  "default.outage.timeout": "1h",
+  "help.outage.timeout": "0s turns it off. Automatic is 1h, or off if the policy has fewer retries than the default.",
+  "default.outage.timeout": "automatic",
   "help.failover": "Providers themselves can be changed only in the config file.",
-  "failover.provider": "the default provider",
+  "failover.provider": "the call's own provider",
   "failover.model": "the request's own model",
   "failover.add": "Add a target",
   "failover.up": "Move up",
@@ -243,15 +244,26 @@ export const messages = {
   "settings.inForce": "This is the policy in force.",
   "settings.edited": ["1 unsaved change", "{n} unsaved changes"],
   "settings.invalid": ["1 error to fix before saving", "{n} errors to fix before saving"],
+  "settings.conflicts": ["1 conflict to settle before saving", "{n} conflicts to settle before saving"],
+  "settings.theirKeys": "Someone else changed {keys}.",
   "settings.file": "Saves to {file}",
   "settings.noFile": "This worker has no config file, so a change lasts until it restarts.",
+  "conflict.theirs": "Someone else changed this too. They saved:",
+  "conflict.keepMine": "Keep mine",
+  "conflict.useTheirs": "Use theirs",
+  "value.true": "on",
+  "value.false": "off",
+  "value.none": "none",
   "schedule.title": "Schedule",
-  "schedule.help": "The wait before each retry, if every attempt fails, a keyword matches and no wait is stated.",
+  "schedule.help": "The wait before each retry, if every attempt fails at once, any keyword matches and no wait is stated.",
   "schedule.none": "One attempt, and no retry.",
   "schedule.total": ["1 retry, after a wait of {time}", "{n} retries, with {time} of waiting in all"],
+  "schedule.code": "For a failure with the code {code}.",
+  "schedule.noCode": "The retry stage retries no code. This is for a failure with the code {code}.",
+  "schedule.deadline": "The call's deadline allows no more retries.",
 
   "try.title": "Paste an error",
-  "try.help": "An HTTP response as curl -i saves it, a bare JSON body, or plain text. Nothing is sent to a provider.",
+  "try.help": "What curl -i prints, a bare body, or a line from a log. Nothing is sent to a provider.",
   "try.status": "HTTP status, if the text has none",
   "try.samples": "Examples",
   "try.sample.limit": "Rate limit",
@@ -262,6 +274,8 @@ export const messages = {
   "try.edited": ["Under your edited policy (1 unsaved change), if every attempt failed like this.", "Under your edited policy ({n} unsaved changes), if every attempt failed like this."],
   "try.empty": "Paste an error, or pick an example.",
   "try.answer": "This is a good answer, so nothing is retried.",
+  "try.undecided": "This text alone does not decide the code.",
+  "try.byStatus": "The text has no HTTP status. Give it if you know it, since it can change the code:",
   "try.message": "Message",
   "try.rule": "Rule",
   "try.stated": "Stated wait",

@@ -3,7 +3,7 @@
 import { about } from "./api.js";
 import { fill, h } from "./dom.js";
 import { t } from "./i18n.js";
-import { providerSelect } from "./parts.js";
+import { providerSelect, targetName } from "./parts.js";
 
 // Each control is called with {key, value, standard, set}; standard is the default value.
 export const sections = {
@@ -35,6 +35,14 @@ export const sections = {
   timeouts: { "timeouts.request": text, "timeouts.idle": text, "timeouts.call": text, "timeouts.heartbeat": text },
   output: { "output.check": toggle },
 };
+
+// describeValue puts a key's value in one line.
+export function describeValue(key, value) {
+  if (key === "failover") value = value.map(targetName);
+  if (Array.isArray(value)) return value.join(", ") || t("value.none");
+  if (typeof value === "boolean") return t("value." + value);
+  return value === null ? t("default." + key) : t("option." + value) ?? String(value);
+}
 
 function toggle({ key, value, set }) {
   return h("input", { id: key, type: "checkbox", role: "switch", checked: value, onchange: (e) => set(e.target.checked) });

@@ -13,8 +13,9 @@ export function t(key, values = {}) {
   return message?.replace(/\{(\w+)\}/g, (_, name) => values[name].toLocaleString(language.tag));
 }
 
-// phrase translates what the worker says in English: field errors, and why it waited or stopped.
+// phrase translates what the worker says in English: field errors, and why it chose a code, waited or stopped.
 export function phrase(text = "") {
+  if (language.reasons.has(text)) return language.reasons.get(text);
   const [pattern, wording] = language.phrases.find(([pattern]) => pattern.test(text)) ?? [];
   return pattern ? text.replace(pattern, typeof wording === "string" ? wording : (...match) => wording(match, phrase)) : text;
 }

@@ -1,7 +1,7 @@
 // The Try it tab: what the draft policy would do about a pasted error.
 
-import { post, Problem } from "./api.js";
-import { $, debounce, fill, h } from "./dom.js";
+import { about, post, Problem } from "./api.js";
+import { $, debounce, fill, h, sync } from "./dom.js";
 import { phrase, span, t } from "./i18n.js";
 import { codeBadge, targetName } from "./parts.js";
 import { plot } from "./plot.js";
@@ -20,19 +20,21 @@ let asked;
 async function run() {
   const typed = $("try-status").value.trim();
   const request = { policy: settings.draft, text: $("try-text").value, status: typed ? parseInt(typed, 10) || -1 : 0 };
-  if (asked === JSON.stringify(request)) return;
-  asked = JSON.stringify(request);
-  const sent = asked;
+  // The verdict also depends on the worker's rules, which are not in the request.
+  const question = JSON.stringify([request, about.config_version]);
+  if (asked === question) return;
+  asked = question;
   const answer = request.text.trim() || typed ? await post("try", request).catch((problem) => problem) : null;
-  if (asked !== sent) return;
-  if (answer?.kind === "unreachable") asked = null;
+  if (asked !== question) return;
+  if (answer instanceof Problem && ["unreachable", "token"].includes(answer.kind)) asked = null;
   result = answer;
-  draw();
+  drawVerdict();
 }
 
 export async function refresh() {
   await settings.refresh();
   await run();
+  drawVerdict(); // A save changes its heading, though not its result.
 }
 
 $("try-text").oninput = $("try-status").oninput = debounce(run);
@@ -42,24 +44,40 @@ export function draw() {
     const onclick = () => (($("try-text").value = text), ($("try-status").value = ""), run());
     return h("button", { onclick }, t("try.sample." + name));
   }));
-  const edits = settings.editedKeys().length;
-  fill($("verdict"), h("h2", t("try.verdict")), h("p.muted", edits ? t("try.edited", { n: edits }) : t("try.inForce")), drawResult());
+  drawVerdict();
+}
+
+function drawVerdict() {
+  sync($("verdict"), [{ edits: settings.editedKeys().length, result, problem: result?.text }], ({ edits }) =>
+    h("div", h("h2", t("try.verdict")), h("p.muted", edits ? t("try.edited", { n: edits }) : t("try.inForce")), drawResult()));
 }
 
 function drawResult() {
   if (!result) return h("p.empty", t("try.empty"));
   if (result instanceof Problem) return h("p.error", result.text);
+  if (!result.code && result.by_status) return [h("p.verdict-code", t("try.undecided")), drawCaveats(result)];
   if (!result.code) return h("p.verdict-code", codeBadge(), " ", t("try.answer"));
   const fact = (name, ...value) => value[0] && [h("dt", t(name)), h("dd", value)];
   return [
     h("p.verdict-code", codeBadge(result.code, result.status), " ", t("code." + result.code)),
+    drawCaveats(result),
     h("ol.forecast", forecast(result).filter(Boolean).map((line) => h("li", line))),
     result.steps.length > 0 && plot(result.steps),
     h("dl",
       fact("try.message", result.message),
-      fact("try.rule", h("code", result.rule), " ", h("span", { lang: "en" }, result.reason)),
+      fact("try.rule", h("code", result.rule), " ", phrase(result.reason)),
       fact("try.stated", result.stated_ms && span(result.stated_ms))),
   ];
+}
+
+// drawCaveats says what the pasted text does not tell.
+function drawCaveats({ caveats = [], by_status: alternatives }) {
+  return (alternatives || caveats.length > 0) && h("div.caveats.notice.warn",
+    alternatives && [
+      h("p", t("try.byStatus")),
+      h("ul", alternatives.map(({ code, statuses }) => h("li", statuses.join(", "), " → ", codeBadge(code)))),
+    ],
+    caveats.map((caveat) => h("p", phrase(caveat))));
 }
 
 function forecast({ code, steps, stop, failover, outage, hold }) {

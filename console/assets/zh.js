@@ -1,4 +1,22 @@
+export { reasons } from "./zh-reasons.js";
+
 export const tag = "zh-CN";
+
+// The changes that a refusal can call for, by their names in the attempt log.
+const mends = new Map(Object.entries({
+  "portable-ids": "改写工具调用 ID",
+  "portable-names": "改写名称",
+  "add-signature": "补上签名",
+  "drop-signature": "去掉签名",
+  "add-reasoning": "补上推理内容",
+  "text-for-null": "用文本代替空值",
+  "system-role": "改用系统角色",
+  "reply-to-tool": "在工具结果后补上回复",
+  "callers-too": "同样处理调用方提供的消息",
+  "new-key": "换用新密钥",
+  "ask-again": "重新询问",
+}));
+const describeMend = (name) => mends.get(name) ?? name.replace(/^drop:/, "去掉字段 ");
 
 // What the worker says in English. The first pattern that matches applies.
 export const phrases = [
@@ -13,11 +31,20 @@ export const phrases = [
   [/^must name a provider, a model or both, in at most (\d+) bytes$/, "须填写提供方或模型，且不超过 $1 字节"],
   [/^no provider is named (.+); the worker has (.+)$/, "没有名为 $1 的提供方；本 worker 有 $2"],
 
+  [/^Your rule "(.*)" matched\.$/, "命中了自定义规则“$1”。"],
+  [/^not an HTTP response: it is empty$/, "没有内容"],
+  [/^not an HTTP response: it starts with (".*"), not a status line.*/, "开头的 $1 不是“HTTP/1.1 429”这样的状态行（请用 curl -i 保存）"],
+  [/^(".*") is not a status line$/, "$1 不是状态行"],
+  [/^(".*") is not a header: .*/, "$1 不是响应头，响应体之前须有一个空行"],
+  [/^the response ends after its interim status (\d+)$/, "响应在临时状态码 $1 之后就结束了"],
+  [/^the body is compressed: .*/, "响应体是压缩过的，请用 curl --compressed 保存"],
+  [/^its lines end in a bare carriage return: .*/, "行尾只有回车符，请改用 LF 或 CRLF"],
+  [/^the headers are longer than (.+)$/, "响应头超过了 $1"],
+
   [/^outage timeout$/, "等待恢复超时"],
   [/^outage wait, (.+)$/, ([, why], phrase) => `等待恢复，${phrase(why)}`],
   [/^asked again$/, "已重新询问"],
-  [/^mended: (.+)$/, "已修正请求：$1"],
-  [/^must be from 1s to 1h$/, "须在 1s 到 1h 之间"],
+  [/^mended: (.+)$/, ([, names]) => `已修正请求：${names.split(" ").map(describeMend).join("、")}`],
   [/^keyword "(.*)", ([^,]+)$/, ([, keyword, why], phrase) => `关键词“${keyword}”，${phrase(why)}`],
   [/^(.+?), failover to (.+)$/, ([, stop, target], phrase) => `${phrase(stop)}，故障转移到 ${target}`],
   [/^backoff$/, "退避"],
@@ -240,10 +267,10 @@ export const messages = {
   "help.fallback.jitter": "0 到 1；0.1 即 ±10%。",
   "key.failover": "目标",
   "key.outage.timeout": "等待时限",
-  "help.outage.timeout": "0s 表示关闭。留空时，若重试次数少于默认值则关闭。",
-  "default.outage.timeout": "1h",
+  "help.outage.timeout": "0s 表示关闭。自动即 1h；若重试次数少于默认值则关闭。",
+  "default.outage.timeout": "自动",
   "help.failover": "提供方本身只能在配置文件中修改。",
-  "failover.provider": "默认提供方",
+  "failover.provider": "沿用调用的提供方",
   "failover.model": "沿用请求中的模型",
   "failover.add": "添加目标",
   "failover.up": "上移",
@@ -272,15 +299,26 @@ export const messages = {
   "settings.inForce": "这是当前生效的策略。",
   "settings.edited": "{n} 项修改未保存",
   "settings.invalid": "保存前需改正 {n} 处错误",
+  "settings.conflicts": "保存前需解决 {n} 处冲突",
+  "settings.theirKeys": "其他人修改了 {keys}。",
   "settings.file": "保存到 {file}",
   "settings.noFile": "本 worker 没有配置文件，修改在重启后失效。",
+  "conflict.theirs": "其他人也修改了此项，并已保存为：",
+  "conflict.keepMine": "保留我的",
+  "conflict.useTheirs": "采用对方的",
+  "value.true": "开启",
+  "value.false": "关闭",
+  "value.none": "无",
   "schedule.title": "重试计划",
-  "schedule.help": "假设每次尝试都失败、命中关键词且未指定等待时间，各次重试前的等待如下。",
+  "schedule.help": "假设每次尝试都立即失败、命中已有的关键词且未指定等待时间，各次重试前的等待如下。",
   "schedule.none": "只尝试一次，不重试。",
   "schedule.total": "共重试 {n} 次，累计等待 {time}",
+  "schedule.code": "以错误码为 {code} 的失败为例。",
+  "schedule.noCode": "重试阶段不重试任何错误码。此处以错误码为 {code} 的失败为例。",
+  "schedule.deadline": "调用时限不允许更多重试。",
 
   "try.title": "粘贴一条错误",
-  "try.help": "可以是 curl -i 保存的 HTTP 响应、JSON 响应体或纯文本。不会向提供方发送任何内容。",
+  "try.help": "可以是 curl -i 的输出、响应体或一行日志。不会向提供方发送任何内容。",
   "try.status": "HTTP 状态码（可选）",
   "try.samples": "示例",
   "try.sample.limit": "限流",
@@ -291,6 +329,8 @@ export const messages = {
   "try.edited": "按修改后的策略（{n} 项未保存），并假设每次尝试都如此失败。",
   "try.empty": "请粘贴错误，或选择一个示例。",
   "try.answer": "这是正常的响应，无需重试。",
+  "try.undecided": "仅凭这段文本无法确定错误码。",
+  "try.byStatus": "文本中没有 HTTP 状态码。状态码会影响错误码，如果知道请填写：",
   "try.message": "错误信息",
   "try.rule": "规则",
   "try.stated": "指定等待",
