@@ -18,6 +18,10 @@ import (
 // move another, as a mode does its codes, so it reads the text again after each.
 func (f File) rewrite(text []byte, p policy.Policy) ([]byte, error) {
 	f = File{Policy: f.Policy} // the rest is not the file's, and may not be comparable
+	if p.Outage.Timeout == nil && f.Policy.Outage.Timeout != nil {
+		// In a file, null leaves a key as the program's own policy has it.
+		return nil, policy.FieldErrors{{Field: "outage.timeout", Message: "cannot be automatic, since the worker's code sets it"}}
+	}
 	says, err := f.over(text)
 	if err != nil {
 		return nil, err

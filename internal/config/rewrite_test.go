@@ -91,6 +91,7 @@ func TestRewriteKeepsCommentsAndLayout(t *testing.T) {
 			"hold:\r\n  codes:\r\n    # Billing.\r\n    # Ask Ann.\r\n    - QUOTA\r\n", `{"hold":{"codes":["QUOTA","AUTH"]}}`,
 			"hold:\r\n  codes:\r\n    # Billing.\r\n    # Ask Ann.\r\n    - QUOTA\r\n    - AUTH\r\n",
 		},
+		"an automatic value": {"outage:\n  timeout: 2h # long\n", `{"outage":{"timeout":null}}`, "outage:\n  timeout: null # long\n"},
 		"an empty document":  {"---\n# c\n...\n", `{"enabled":false}`, "---\n# c\nenabled: false\n...\n"},
 		"a stray quote":      {"fallback: {keywords: [a \"b]} # c\n", `{"fallback":{"jitter":0}}`, "fallback: {keywords: [a \"b], jitter: 0} # c\n"},
 		"quotes":             {"retry:\n  max_delay: \"9s\"\n", `{"retry":{"max_delay":"8s"}}`, "retry:\n  max_delay: \"8s\"\n"},
@@ -116,6 +117,15 @@ func TestRewriteNamesWhyItRefuses(t *testing.T) {
 		require.ErrorIs(t, err, ErrBroken)
 		assert.ErrorContains(t, err, cause)
 	}
+}
+
+func TestRewriteCannotUnsetTheProgramsOutageTimeout(t *testing.T) {
+	base := File{Policy: policy.Default()}
+	base.Policy.Outage.Timeout = new(policy.Duration(0))
+	_, err := base.rewrite([]byte("outage: {timeout: 2h}\n"), policy.Default())
+	var faults policy.FieldErrors
+	require.ErrorAs(t, err, &faults)
+	assert.Equal(t, "outage.timeout", faults[0].Field)
 }
 
 func TestEveryCommentSurvivesAnyLists(t *testing.T) {
