@@ -177,16 +177,15 @@ function drawState() {
   $("section-fallback").classList.toggle("ignored", !draft.enabled || !draft.fallback.enabled);
   $("field-retry.codes").classList.toggle("ignored", draft.retry.mode === "any");
   $("schedule").classList.toggle("ignored", fieldErrors.length > 0);
-  fill($("schedule"), schedule && drawSchedule(schedule));
+  sync($("schedule"), schedule ? [schedule] : [], drawSchedule);
   drawSaveCard(edited.length);
 }
 
 function drawSchedule({ code, retried, steps, stop }) {
-  return [
+  return h("div",
     plot(steps),
     h("p.muted", t(retried ? "schedule.code" : "schedule.noCode", { code })),
-    stop === "call deadline" && h("p.muted", t("schedule.deadline")),
-  ];
+    stop === "call deadline" && h("p.muted", t("schedule.deadline")));
 }
 
 function drawSaveCard(edits) {

@@ -1,7 +1,7 @@
 // The Try it tab: what the draft policy would do about a pasted error.
 
 import { about, post, Problem } from "./api.js";
-import { $, debounce, fill, h, sync } from "./dom.js";
+import { $, debounce, h, sync } from "./dom.js";
 import { phrase, span, t } from "./i18n.js";
 import { codeBadge, targetName } from "./parts.js";
 import { plot } from "./plot.js";
@@ -28,26 +28,24 @@ async function run() {
   if (asked !== question) return;
   if (answer instanceof Problem && ["unreachable", "token"].includes(answer.kind)) asked = null;
   result = answer;
-  drawVerdict();
+  draw();
 }
 
 export async function refresh() {
   await settings.refresh();
   await run();
-  drawVerdict(); // A save changes its heading, though not its result.
+  draw(); // A save changes the verdict's heading, though not its result.
 }
 
 $("try-text").oninput = $("try-status").oninput = debounce(run);
 
-export function draw() {
-  fill($("samples"), h("span.muted", t("try.samples")), Object.entries(samples).map(([name, text]) => {
-    const onclick = () => (($("try-text").value = text), ($("try-status").value = ""), run());
-    return h("button", { onclick }, t("try.sample." + name));
-  }));
-  drawVerdict();
+function drawSample([name, text]) {
+  const onclick = () => (($("try-text").value = text), ($("try-status").value = ""), run());
+  return h("button", { onclick }, t("try.sample." + name));
 }
 
-function drawVerdict() {
+export function draw() {
+  sync($("samples"), [samples], () => h("div.actions", h("span.muted", t("try.samples")), Object.entries(samples).map(drawSample)));
   sync($("verdict"), [{ edits: settings.editedKeys().length, result, problem: result?.text }], ({ edits }) =>
     h("div", h("h2", t("try.verdict")), h("p.muted", edits ? t("try.edited", { n: edits }) : t("try.inForce")), drawResult()));
 }

@@ -24,6 +24,7 @@ export const phrases = [
   [/^must be at least initial_delay \((.+)\)$/, "不能小于首次等待（$1）"],
   [/^must be a duration with its unit.*/, "必须是带单位的时长，例如 500ms、10s、5m 或 24h"],
   [/^must be a whole number$/, "必须是整数"],
+  [/^cannot be automatic, .*/, "worker 的代码已设置此项，不能设为自动"],
   [/^must be a number$/, "必须是数字"],
   [/^must have at most (\d+) keywords$/, "最多 $1 个关键词"],
   [/^each keyword must be 1 to (\d+) bytes long$/, "每个关键词的长度须为 1 到 $1 字节"],

@@ -30,7 +30,7 @@ func trimTerminal(text string) (output string, hasStatusLine bool) {
 	text = progressMeter.ReplaceAllString(text, "")
 	match := firstStatusLine.FindStringSubmatchIndex(text)
 	if match == nil {
-		return strings.TrimSpace(text), false
+		return strings.TrimLeft(text, " \t\r\n"), false
 	}
 	text = strings.TrimLeft(text[match[0]:], " \t")
 	if verbose := match[2] >= 0; verbose {

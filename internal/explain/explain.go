@@ -92,7 +92,7 @@ func (e Explainer) parsed(resp *http.Response, err error) (Verdict, error) {
 
 // logLine judges a text by the response or the network error that it reports, if any.
 func (e Explainer) logLine(text string) (Verdict, bool) {
-	logged, ok := loggedError(text)
+	logged, ok := loggedError(strings.TrimSpace(text))
 	if !ok {
 		return Verdict{}, false
 	}
