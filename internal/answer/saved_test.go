@@ -86,6 +86,6 @@ func FuzzParseSaved(f *testing.F) {
 		}
 		require.GreaterOrEqual(t, resp.StatusCode, 200)
 		got, failure := answer.Read(resp, answer.Options{})
-		require.NotEqual(t, got.Body == nil, failure == nil, "want either an answer or a failure")
+		require.True(t, got.Body != nil || got.PendingID != "" || failure != nil, "want an answer, an ID to poll or a failure")
 	})
 }
