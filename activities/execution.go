@@ -40,12 +40,17 @@ type execution struct {
 	ran, done chan struct{}
 	result    wire.Result
 
+	// beating keeps heartbeats in order, so that the server's last is the newest.
+	beating sync.Mutex
+
 	mu       sync.Mutex
 	progress wire.Progress
 	// lastHeard is when the server last heard from the execution.
 	lastHeard time.Time
 	// shown is the state that its last heartbeat had.
 	shown wire.State
+	// confirmedAt is when the server last let the call leave a queue.
+	confirmedAt time.Time
 	// overdue, if set, is when the attempt in flight should long have ended.
 	overdue time.Time
 }
@@ -139,6 +144,8 @@ func (e *execution) nameProvider(t *policy.Target) {
 // heartbeat saves the call's progress. It falls silent for a user's function that
 // ignores its context, so that the server times the execution out.
 func (e *execution) heartbeat(ctx context.Context) error {
+	e.beating.Lock()
+	defer e.beating.Unlock()
 	e.mu.Lock()
 	progress, overdue, now := e.progress, e.overdue, time.Now()
 	e.shown = progress.State
@@ -161,6 +168,12 @@ func (e *execution) isShownAsQueued() bool {
 	return e.shown == wire.Queued
 }
 
+func (e *execution) hasJustLeftQueue() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return time.Since(e.confirmedAt) < maxTakeover
+}
+
 func (e *execution) setOverdue(at time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -174,6 +187,7 @@ func (e *execution) interruptIfAsked(err error) {
 	case isGone(err) && e.hasTimedOut() && e.snapshot().State == wire.Running && e.call.Pending == nil:
 	case isAbandoned(err):
 		e.interrupt(errAbandoned)
+	case isPaused(err) && e.hasJustLeftQueue(): // "retry now" has come too late, and is about to undo its pause
 	case isPaused(err):
 		e.interrupt(errPaused)
 	}

@@ -22,6 +22,12 @@ const (
 	// A deferred call stays away for half its age, within these bounds, unless it is woken.
 	minDeferral, maxDeferral = 5 * time.Second, 5 * time.Minute
 	reportInterval           = time.Second
+	// maxConfirming is how long a request whose turn has come waits for Temporal, which may be away.
+	maxConfirming = 3 * time.Second
+	// maxTakeover is how long a client may keep a queued call paused while it tries to take it over.
+	maxTakeover = 10 * time.Second
+	// staleRefusal is the age at which a configured limit is the likelier cause of a queue.
+	staleRefusal = 3 * time.Minute
 	// recheckPatience is short, since a recheck has a backup that is known to work.
 	recheckPatience = time.Second
 )
@@ -31,7 +37,8 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	if !e.isPaced() {
 		return send(nil)
 	}
-	entered := time.Now()
+	e.probe = e.probe || e.call.Reopened && e.target.takeProbe()
+	entered, isProbe := time.Now(), e.probe
 	pass, deferral := e.enterGate(ctx, body)
 	if deferral != nil {
 		e.awaitReportTime(ctx)
@@ -39,6 +46,9 @@ func (e *execution) throughGate(ctx context.Context, body transcript.Body, send 
 	}
 	queued := time.Since(entered)
 	made := send(pass)
+	if isProbe && made.Failure == nil {
+		e.target.noteReopened()
+	}
 	pass.Done(e.gateFeedback(ctx, made.Response))
 	made.gateIsFull = e.gates.Spare(gate.Key(e.call.Target)) == 0
 	e.metrics(ctx).Gauge("llmretry_gate_rate").Update(pass.Rate())
@@ -77,7 +87,7 @@ func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.
 	entered, cause := time.Now(), e.target.cause()
 	e.update(func(p *wire.Progress) { p.State, p.Until, p.Hold = wire.Queued, time.Time{}, e.limitMet() })
 	pass, err := e.gates.Enter(waiting, gate.Key(e.call.Target), e.ticket(body, waitLeft, cause))
-	e.probe, e.call.Woken = false, false
+	e.probe, e.call.Woken, e.call.Reopened = false, false, false
 	if waited := time.Since(entered); waited > time.Millisecond {
 		e.observeWait(ctx, "gate", waited)
 	}
@@ -87,37 +97,43 @@ func (e *execution) enterGate(ctx context.Context, body transcript.Body) (*gate.
 	case err != nil:
 		return nil, &wire.Deferral{ByGate: ctx.Err() == nil && !e.isStopping(), Cause: e.limitMet()}
 	}
-	if !e.leaveQueue(ctx) {
+	if !e.isStillWanted(ctx) {
 		pass.Done(gate.Feedback{})
 		return nil, &wire.Deferral{}
 	}
 	return pass, nil
 }
 
-// leaveQueue reports whether the request is still wanted. While the server shows a call as
-// queued, an operator may cancel it or hand it to another activity, so the server is asked first.
-func (e *execution) leaveQueue(ctx context.Context) bool {
+// isStillWanted follows a wait at the gate. While the server shows a call as queued, an operator
+// may cancel it or hand it to another activity, so the server is asked before the request goes.
+func (e *execution) isStillWanted(ctx context.Context) bool {
 	e.update(func(p *wire.Progress) { p.State, p.Hold = wire.Running, nil })
-	if e.isShownAsQueued() {
-		brief, cancel := context.WithTimeout(ctx, reportInterval)
-		defer cancel()
-		err := e.heartbeat(brief)
+	if !e.isShownAsQueued() {
+		return true
+	}
+	answer := make(chan error, 1)
+	go func() { answer <- e.heartbeat(ctx) }()
+	select {
+	case err := <-answer:
 		if e.interruptIfAsked(err); isGone(err) {
 			e.interrupt(errAbandoned)
 		}
+	case <-time.After(maxConfirming):
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.confirmedAt = time.Now()
 	return ctx.Err() == nil
 }
 
 // limitMet names what keeps calls queued at the target's gate, if that is known.
 func (e *execution) limitMet() *policy.Attempt {
-	if refusal := e.target.refusal(); refusal != nil {
-		return refusal
-	}
-	if limit := e.config.Pacing.LimitOf(e.call.Target); limit.RequestsPerMinute+limit.TokensPerMinute+limit.MaxConcurrent > 0 {
+	refusal, limit := e.target.refusal(), e.config.Pacing.LimitOf(e.call.Target)
+	configured := limit.RequestsPerMinute+limit.TokensPerMinute+limit.MaxConcurrent > 0
+	if configured && (refusal == nil || time.Since(refusal.Time) > staleRefusal) {
 		return &policy.Attempt{Target: e.call.Target, Code: classify.RateLimit, Message: "the limit that pacing.limits sets"}
 	}
-	return nil
+	return refusal
 }
 
 func (e *execution) ticket(body transcript.Body, waitLeft time.Duration, cause *policy.Attempt) gate.Ticket {

@@ -60,8 +60,10 @@ type target struct {
 	// lastFailure is its latest transient one, and lastRateLimit its latest of that kind.
 	// Other calls see them, so they lack the message, which can quote a prompt.
 	lastFailure, lastRateLimit *policy.Attempt
-	sleepers                   []sleeper
-	waking                     bool
+	// reopenedAt is when a probe was last answered, and probedAt when one last followed another worker's.
+	reopenedAt, probedAt time.Time
+	sleepers             []sleeper
+	waking               bool
 }
 
 type result struct {

@@ -17,8 +17,10 @@ import (
 
 const (
 	wakeInterval = 500 * time.Millisecond
-	maxSleepers  = 10_000
-	maxSignaling = 16
+	// followInterval spaces the probes that a worker sends because another worker's was answered.
+	followInterval = 5 * time.Second
+	maxSleepers    = 10_000
+	maxSignaling   = 16
 )
 
 // sleeper is a workflow run with calls that wait for a target.
@@ -42,7 +44,7 @@ func (e *execution) expectBack(ctx context.Context, wait time.Duration, forAnswe
 	defer t.mu.Unlock()
 	if len(t.sleepers) < maxSleepers {
 		t.sleepers = append(t.sleepers, sleeper{e.info.WorkflowExecution, now, now.Add(wait), forAnswer, func() {
-			_ = env.Steer(ctx, wire.Steer{Action: wire.Wake, Target: t.name}) // without it, the timer wakes the call
+			_ = env.Steer(ctx, wire.Steer{Action: wire.Wake, Target: t.name, Reopened: t.reopenedSince(now)}) // without it, the timer wakes the call
 		}})
 	}
 	if !t.waking {
@@ -90,4 +92,27 @@ func (t *target) takeSleepers(room int) (due []sleeper, more bool) {
 	})
 	t.waking = len(t.sleepers) > 0
 	return due, t.waking
+}
+
+func (t *target) noteReopened() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.reopenedAt = time.Now()
+}
+
+func (t *target) reopenedSince(since time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.reopenedAt.After(since)
+}
+
+// takeProbe reports whether a call from a gate that has reopened should try this worker's too.
+func (t *target) takeProbe() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	due := t.lastFailure != nil && t.lastFailure.Time.After(t.answeredAt) && time.Since(t.probedAt) > followInterval
+	if due {
+		t.probedAt = time.Now()
+	}
+	return due
 }

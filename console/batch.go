@@ -49,6 +49,9 @@ func (p *poller) fillBatch(due []*cachedWorkflow) (ids []string) {
 		}
 	}
 	ids = ids[:min(len(ids), batchSize-quietBatchSize)]
+	for _, queue := range queues { // However old the others are, a workflow that has never been described goes first.
+		slices.SortStableFunc(quiet[queue], func(a, b string) int { return p.workflows[a].checked.Compare(p.workflows[b].checked) })
+	}
 	for range quietBatchSize {
 		if len(queues) == 0 {
 			break

@@ -53,7 +53,7 @@ func TestCallsAreFilteredAndPaged(t *testing.T) {
 		for query, want := range map[string]string{
 			"offset=100": `[100,23]`, "offset=900": `[100,23]`, "state=held": `[0,1]`, "code=QUOTA&model=m": `[0,1]`,
 			"provider=other": `[0,0]`, "search=FAILURE+in+waiting-11": `[0,10]`, "no_cause=true": `[0,1]`,
-			"search=quota+429": `[0,1]`, "search=hold": `[0,1]`, "search=credit&labels=QUOTA": `[0,1]`, "search=排队&labels=queued": `[0,2]`,
+			"search=quota+429": `[0,1]`, "search=hold": `[0,1]`, "search=a+person&labels=held": `[0,1]`, "search=credit&labels=QUOTA": `[0,1]`, "search=排队&labels=queued": `[0,2]`,
 		} {
 			assert.Equal(t, want, s.do("GET /api/calls?"+query, "").json("[offset,calls.#]"), query)
 		}
@@ -111,6 +111,11 @@ func TestTaskQueuesWithoutCallsCostLittle(t *testing.T) {
 
 		s.set("ours", wire.Held, classify.Quota)
 		assert.Equal(t, "1", s.watch(4, "").json("states.held"), "a small task queue is not hidden by a large one")
+
+		s.watch(120, "")
+		s.set("new", "", "")
+		s.with(func() { s.open["new"].TaskQueue = "theirs" })
+		assert.Equal(t, "602", s.watch(3, "").json("progress.checked"), "nor a new workflow by old ones")
 	})
 }
 

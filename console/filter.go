@@ -17,7 +17,7 @@ type filter struct {
 	NoCause bool `json:"no_cause,omitempty"`
 	// Search is part of any text in a call's row, in any case.
 	Search string `json:"search,omitempty"`
-	// Labels are the codes and the states whose words on the page, in its language, contain Search.
+	// Labels are the codes, states and stages whose words on the page, in its language, contain Search.
 	Labels []string `json:"labels,omitempty"`
 }
 
@@ -37,7 +37,8 @@ func (f filter) matches(call starter.Call) bool {
 		return false
 	}
 	search := strings.ToLower(strings.TrimSpace(f.Search))
-	if search == "" || slices.Contains(f.Labels, string(call.State)) {
+	inStage := call.State != starter.Held && call.Retry > 0 && slices.Contains(f.Labels, string(call.Stage))
+	if search == "" || inStage || slices.Contains(f.Labels, string(call.State)) {
 		return true
 	}
 	texts := []string{call.WorkflowID, call.WorkflowType, call.Target.String(), call.ResumesOn.String(), string(call.State), call.Position(), call.Keyword}

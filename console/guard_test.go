@@ -77,7 +77,7 @@ func TestNoAnswerHasAKey(t *testing.T) {
 	s := newFixture(t, "providers:\n  p: {base_url: 'http://127.0.0.1:1/v1', api_key_env: CONSOLE_TEST_KEY}\n", console.Options{})
 	s.write(t, "retry: {mode: "+key+"}\n")
 
-	for request, body := range map[string]string{"GET /api/about": "", "PUT /api/policy": "{}", "POST /api/try": `{"text":"bad key ` + key + `"}`} {
+	for request, body := range map[string]string{"GET /api/about": "", "PUT /api/policy": "{}", "POST /api/try": `{"text":"HTTP/1.1 401 Unauthorized\n\nbad key ` + key + `"}`} {
 		got := s.do(request, body).Body.String()
 		assert.NotContains(t, got, key, request)
 		assert.Contains(t, got, "[redacted]", request)

@@ -44,7 +44,7 @@ type poller struct {
 	*callCache
 	started   time.Time
 	listedAll atomic.Bool
-	// readFailures is set once they have been read.
+	// readFailures is set once that has been tried.
 	readFailures atomic.Bool
 	// found ends the wait between two batches.
 	found    chan struct{}
@@ -100,9 +100,9 @@ func (p *poller) keepReadingFailures(ctx context.Context) {
 		wait := batchInterval
 		if start := time.Now(); p.addFailures(ctx, since) {
 			since, wait = start.Add(-failureOverlap), readFailuresEvery
-			p.readFailures.Store(true)
-			p.wake()
 		}
+		p.readFailures.Store(true)
+		p.wake()
 		select {
 		case <-ctx.Done():
 			return

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/workflow"
+	"google.golang.org/grpc"
 
 	"github.com/llmretry/llmretry"
 	"github.com/llmretry/llmretry/activities"
@@ -38,31 +40,29 @@ func TestRetryNowReachesACallThatQueuesInAWorker(t *testing.T) {
 	r.replays("probe-from-queue", Batch)
 }
 
-func TestTheQueueFollowsAnAnsweredProbe(t *testing.T) {
+func TestTheQueuesOfAllWorkersFollowAnAnsweredProbe(t *testing.T) {
 	provider, recovered := switchable(throttled.RetryAfter(10 * time.Minute))
 	r := newRig(t, provider, setup{})
-	start := func(n int) string {
+	r.startWorker(setup{})
+	var queued []starter.Call
+	// Each worker's gate believes the wait after its second refusal, and queues the calls after that.
+	for n := 0; len(queued) < 40; n++ {
 		id := fmt.Sprint(r.id, "-", n)
 		_, err := r.Start(r.ctx, workflows.ChatWorkflow, hello, starter.CallOptions{ID: id})
 		require.NoError(t, err)
-		return id
-	}
-	for n := range 2 { // The second refusal makes the gate believe the wait.
-		start(n)
-		r.eventually("a refusal", func() bool { return r.requests() == n+1 })
-	}
-	ids := []string{start(2), start(3), start(4)}
-	var calls []starter.Call
-	for _, id := range ids {
-		r.eventually("the call to queue under its limit", func() bool {
-			calls, _ = r.List(r.ctx, starter.Filter{WorkflowID: id, State: starter.Queued, Code: classify.RateLimit})
-			return len(calls) == 1 && !calls[0].Until.IsZero()
+		r.eventually("the call to wait under its limit", func() bool {
+			calls, _ := r.List(r.ctx, starter.Filter{WorkflowID: id, Code: classify.RateLimit})
+			waits := len(calls) == 1 && !calls[0].Until.IsZero()
+			if waits && calls[0].State == starter.Queued {
+				queued = append(queued, calls[0])
+			}
+			return waits
 		})
 	}
 	recovered.Store(true)
-	require.NoError(t, r.RetryNow(r.ctx, calls[0]))
-	for _, id := range ids {
-		require.NoError(t, r.Wait(r.ctx, id, nil, nil))
+	require.NoError(t, r.RetryNow(r.ctx, queued[0]))
+	for _, call := range queued {
+		require.NoError(t, r.Wait(r.ctx, call.WorkflowID, nil, nil))
 	}
 }
 
@@ -146,4 +146,46 @@ func TestCanceledRequestStaysInTheLog(t *testing.T) {
 	assert.Equal(t, "retry1:SERVER retry2:ABORTED", story(requireFailure(t, err, classify.Aborted, policy.Canceled).Attempts))
 	r.worker.Stop()
 	assert.NotContains(t, r.logs.String(), "TRANSPORT")
+}
+
+// The client is held up before one of its requests until the call's own turn has come.
+func TestRetryNowThatRacesACallsTurnSendsOneRequest(t *testing.T) {
+	t.Parallel()
+	for _, method := range []string{"PauseActivity", "RespondActivityTaskCompletedById"} {
+		t.Run(method, func(t *testing.T) {
+			s := fanOutSetup("", activities.Limit{RequestsPerMinute: 10})
+			s.rpc = func(ctx context.Context, name string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+				if strings.HasSuffix(name, "/"+method) {
+					time.Sleep(5 * time.Second)
+				}
+				return invoke(ctx, name, req, reply, conn, opts...)
+			}
+			r := newRig(t, llmtest.NewProvider(llmtest.Step{Text: "fine", Delay: 3 * time.Second}), s)
+			run := r.execute(Batch, 2)
+			var queued []starter.Call
+			r.eventually("a call to queue", func() bool { queued = r.openCalls(starter.Queued); return len(queued) == 1 || r.requests() == 2 })
+			r.Steer(r.ctx, starter.RetryNow, queued, starter.SteerOptions{})
+			require.NoError(t, run.Get(r.ctx, nil))
+			assert.Equal(t, 2, r.requests())
+		})
+	}
+}
+
+func TestRetryNowReachesACallThatIsParkedInAnOutage(t *testing.T) {
+	s := fanOutSetup(`{"retry":{"max_retries":0},"fallback":{"max_retries":1,"initial_delay":"1h"},"outage":{"timeout":"9h"}}`)
+	s.options.Pacing.Disabled = true
+	r := newRig(t, llmtest.NewProvider(overloaded), s)
+	r.execute(Batch, 2)
+	for _, stage := range []policy.Stage{policy.FallbackStage, policy.OutageStage} {
+		var calls []starter.Call
+		r.eventually("both to wait", func() bool {
+			calls = r.openCalls(starter.Waiting)
+			return len(calls) == 2 && calls[0].Stage == stage && calls[1].Stage == stage
+		})
+		for _, result := range r.Steer(r.ctx, starter.RetryNow, calls, starter.SteerOptions{}) {
+			require.NoError(t, result.Err)
+		}
+	}
+	r.eventually("both to ask", func() bool { return r.requests() == 6 })
+	require.NoError(t, r.temporal.TerminateWorkflow(r.ctx, r.id, "", ""))
 }

@@ -7,12 +7,7 @@ import (
 	"slices"
 	"time"
 
-	activitypb "go.temporal.io/api/activity/v1"
 	"go.temporal.io/api/common/v1"
-	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/client"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/llmretry/llmretry/internal/answer"
 	"github.com/llmretry/llmretry/internal/attempts"
@@ -81,7 +76,7 @@ func (c *Client) retryNow(ctx context.Context, call Call) error {
 	case call.activity.backoff:
 		return c.skipBackoff(ctx, call)
 	case call.State == Queued:
-		return c.leaveQueue(ctx, call)
+		return c.takeFromQueue(ctx, call)
 	default:
 		return fmt.Errorf("%w: a worker has the call, and has sent it or is about to", ErrWrongState)
 	}
@@ -93,18 +88,6 @@ func (c Call) nextID() int {
 		return 0
 	}
 	return attempts.NextID(c.Attempts)
-}
-
-// leaveQueue ends the activity in which a call is queued, since nothing can reach that on its
-// worker. The workflow sends the call again at once, and the old activity, which asks the server
-// before it leaves the queue, sends nothing.
-func (c *Client) leaveQueue(ctx context.Context, call Call) error {
-	a := call.activity
-	return c.temporal.CompleteActivityByIDWithOptions(ctx, client.CompleteActivityByIDOptions{
-		Namespace: c.options.Namespace, WorkflowID: call.WorkflowID, RunID: call.RunID, ActivityID: a.id,
-		ActivityType: a.context.ActivityType, WorkflowType: a.context.WorkflowType, TaskQueue: a.context.TaskQueue,
-		Result: wire.Result{Deferred: &wire.Deferral{Target: call.Target, Probe: true}, Attempts: a.progress.Attempts},
-	})
 }
 
 func (c *Client) resume(ctx context.Context, call Call, target policy.Target) error {
@@ -142,10 +125,7 @@ func (c *Client) cancel(ctx context.Context, call Call) error {
 	// Without the pause, a worker that comes later may send the next attempt before
 	// the workflow has seen the signal. It comes second, so that no activity is ever
 	// paused without a cancellation on its way. A server that cannot pause still cancels.
-	_, _ = c.temporal.WorkflowService().PauseActivity(ctx, &workflowservice.PauseActivityRequest{
-		Namespace: c.options.Namespace, Execution: call.workflowRun(),
-		Activity: &workflowservice.PauseActivityRequest_Id{Id: call.activity.id}, Reason: "cancel",
-	})
+	_ = c.pause(ctx, call, Cancel)
 	return nil
 }
 
@@ -159,6 +139,9 @@ func (c Call) logAtCancel() []policy.Attempt {
 	case a.started && c.State == Running && !a.progress.Polling:
 		closed := attempts.Next(a.progress, a.since, wire.Canceled())
 		closed.Duration, closed.Why = policy.Duration(time.Since(a.since).Round(time.Millisecond)), string(policy.Canceled)
+		if a.progress.Execution == 0 { // There has been no heartbeat, so it may still have been queued.
+			closed.Message = "the call was canceled, and its request was closed if it had been sent"
+		}
 		log = append(log, closed)
 	}
 	return log
@@ -170,7 +153,7 @@ func (c *Client) refresh(ctx context.Context, call Call) (Call, error) {
 		return call, err
 	}
 	i, found := slices.BinarySearchFunc(d.calls, call, byNumber)
-	if !found && d.partial {
+	if d.partial && (!found || d.calls[i].activity == nil) { // A parked call may have an old memo entry.
 		c.askWorkflow(ctx, d)
 		i, found = slices.BinarySearchFunc(d.calls, call, byNumber)
 	}
@@ -183,27 +166,6 @@ func (c *Client) refresh(ctx context.Context, call Call) (Call, error) {
 func (c *Client) signal(ctx context.Context, call Call, steer wire.Steer) error {
 	steer.Call = call.Number
 	return c.temporal.SignalWorkflow(ctx, call.WorkflowID, call.RunID, wire.SteerSignal, steer)
-}
-
-// skipBackoff makes one request, so a client that dies leaves nothing half done.
-// Updating an activity's options has the server work out its wait again, and keeps
-// its number and its log. The activity states its later waits itself.
-func (c *Client) skipBackoff(ctx context.Context, call Call) (err error) {
-	if call.activity.paused {
-		_, err = c.temporal.WorkflowService().UnpauseActivity(ctx, &workflowservice.UnpauseActivityRequest{
-			Namespace: c.options.Namespace, Execution: call.workflowRun(),
-			Activity: &workflowservice.UnpauseActivityRequest_Id{Id: call.activity.id},
-		})
-	} else {
-		atOnce := durationpb.New(time.Millisecond)
-		_, err = c.temporal.WorkflowService().UpdateActivityOptions(ctx, &workflowservice.UpdateActivityOptionsRequest{
-			Namespace: c.options.Namespace, Execution: call.workflowRun(),
-			Activity:        &workflowservice.UpdateActivityOptionsRequest_Id{Id: call.activity.id},
-			ActivityOptions: &activitypb.ActivityOptions{RetryPolicy: &common.RetryPolicy{InitialInterval: atOnce, MaximumInterval: atOnce}},
-			UpdateMask:      &fieldmaskpb.FieldMask{Paths: []string{"retry_policy.initial_interval", "retry_policy.maximum_interval"}},
-		})
-	}
-	return err
 }
 
 func (c Call) workflowRun() *common.WorkflowExecution {

@@ -203,20 +203,16 @@ func (a *agent) loop(ctx workflow.Context, leave func() bool) (*AgentResult, err
 
 // appendResults leaves out the largest results until the rest fit in the conversation.
 func (a *agent) appendResults(ctx workflow.Context, calls []gjson.Result, results []toolResult) error {
-	return withoutDeadlockDetection(ctx, func() error {
-		err := appendTo(a.conversation, messagesOf(calls, results))
-		for range results {
-			if !errors.Is(err, classify.RequestTooLarge) {
-				break
-			}
-			largest := slices.MaxFunc(results, func(a, b toolResult) int { return a.size() - b.size() }).size()
-			i := slices.IndexFunc(results, func(r toolResult) bool { return r.size() == largest })
-			results[i] = toolError("%s ran, but its result of %d bytes does not fit in the conversation. Ask it for less at a time.",
-				calls[i].Get("function.name").Str, largest)
-			err = appendTo(a.conversation, messagesOf(calls, results))
+	for leftOut := 0; ; leftOut++ {
+		err := withoutDeadlockDetection(ctx, func() error { return appendTo(a.conversation, messagesOf(calls, results)) })
+		if !errors.Is(err, classify.RequestTooLarge) || leftOut == len(results) || !hugeResultIsLeftOut.applies(ctx) {
+			return err
 		}
-		return err
-	})
+		largest := slices.MaxFunc(results, func(a, b toolResult) int { return a.size() - b.size() }).size()
+		i := slices.IndexFunc(results, func(r toolResult) bool { return r.size() == largest })
+		results[i] = toolError("%s ran, but its result of %d bytes does not fit in the conversation. Ask it for less at a time.",
+			calls[i].Get("function.name").Str, largest)
+	}
 }
 
 func (a *agent) result(body json.RawMessage) *AgentResult {

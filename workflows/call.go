@@ -79,8 +79,8 @@ type call struct {
 	allRejections int
 	// memoSlot is 0 while the call has no memo entry.
 	memoSlot int
-	// probe lets the next request pass a closed gate.
-	probe bool
+	// probe lets the next request pass a closed gate. reopened is set if another call's probe has woken this one.
+	probe, reopened bool
 	// ctx is that of the caller, which an operator can cancel too.
 	callersCtx, ctx workflow.Context
 	cancel          workflow.CancelFunc
@@ -158,7 +158,7 @@ func (c *call) end(ctx workflow.Context, body json.RawMessage, failure *Error) (
 		body, failure = c.delivered, nil
 	}
 	if failure == nil {
-		c.run.wakeCalls(ctx, c.progress.Target, false)
+		c.run.wakeCalls(ctx, wire.Steer{Target: c.progress.Target})
 		return c.reply(body), nil
 	}
 	c.publishFailure(ctx, failure)

@@ -79,7 +79,7 @@ func (c *call) schedule(ctx workflow.Context) *Error {
 	c.reserveRoom()
 	c.input = c.nextInput(ctx)
 	c.activities++
-	c.probe = false
+	c.probe, c.reopened = false, false
 	c.scheduled = c.run.schedule(ctx, c.activityOptions(ctx, c.input), c.activityType(), c.input)
 	return nil
 }
@@ -153,7 +153,7 @@ func (c *call) nextInput(ctx workflow.Context) *wire.Call {
 		Stage: c.stage, Made: c.made, Of: c.budget(), Retry: c.targetPolicy().Retry, Timeouts: c.targetPolicy().Timeouts,
 		HasBackup: len(c.backups) > 0, InConversation: c.conversation != "", Via: c.via,
 		Since: c.since, Probe: c.probe, Patient: c.wasParked, Crowded: len(c.run.open) >= crowd,
-		NoOutageWait: stage.OutageTimeout(c.policy) == 0 && !c.format1, Woken: c.outage.woken,
+		NoOutageWait: stage.OutageTimeout(c.policy) == 0 && !c.format1, Woken: c.outage.woken, Reopened: c.reopened,
 		CheckOutput: c.checksOutput(), Rejected: c.failures.rejected, Rejections: c.allRejections, UpdateID: c.updateID,
 		FailingSince: c.failures.since, WasRefused: c.failures.Free > 0,
 		Authors: c.route.Authors, Learned: c.route.Learned.With(c.log), Mended: c.mended, Pack: c.pack,
@@ -184,7 +184,7 @@ func (c *call) activityOptions(ctx workflow.Context, input *wire.Call) workflow.
 		StartToCloseTimeout: wire.MaxQueued + input.Timeouts.Request.Std() + wire.AttemptGrace,
 		HeartbeatTimeout:    c.policy.Timeouts.Heartbeat.Std(),
 		// Woken calls spread to other workers, whose answers wake the calls that wait for those.
-		DisableEagerExecution: input.Woken,
+		DisableEagerExecution: input.Woken || input.Reopened,
 		// The activity states each delay itself; these apply after a crash.
 		RetryPolicy: &temporal.RetryPolicy{
 			InitialInterval:    retry.InitialDelay.Std(),

@@ -123,8 +123,9 @@ func (c *call) leaveOutage() {
 	}
 }
 
-// wakeCalls takes the news that a target has answered or, from a worker, that it has room.
-func (r *run) wakeCalls(ctx workflow.Context, target policy.Target, hasRoom bool) {
+// wakeCalls takes the news that a target has answered or, in a worker's signal, that it has room.
+func (r *run) wakeCalls(ctx workflow.Context, news wire.Steer) {
+	target, hasRoom := news.Target, news.Action == wire.Wake
 	if len(r.outages) == 0 && !hasRoom {
 		return
 	}
@@ -133,6 +134,7 @@ func (r *run) wakeCalls(ctx workflow.Context, target policy.Target, hasRoom bool
 		case c.outage.shared != nil && c.line == nil:
 			c.wakeFromOutage(workflow.Now(ctx), target)
 		case hasRoom && c.progress.State == wire.Queued && c.progress.Target == target:
+			c.reopened = news.Reopened
 			c.wake(wire.Steer{})
 		}
 	}

@@ -129,7 +129,7 @@ func (r *run) handleSignals(ctx workflow.Context) {
 	for steer := (wire.Steer{}); r.signals.ReceiveAsync(&steer); steer = (wire.Steer{}) {
 		switch {
 		case steer.Action == wire.Wake:
-			r.wakeCalls(ctx, steer.Target, true)
+			r.wakeCalls(ctx, steer)
 		case steer.Call == 0:
 			for _, c := range r.openCalls() {
 				c.steer(steer)

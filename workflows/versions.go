@@ -32,6 +32,7 @@ const (
 	cutCallIsNotRun      change = "llmretry.cut-call-is-not-run"
 	embeddingsAreSplit   change = "llmretry.embeddings-are-split"
 	fullHistoryIsRefused change = "llmretry.full-history-is-refused"
+	hugeResultIsLeftOut  change = "llmretry.huge-result-is-left-out"
 )
 
 // applies is false while replaying a history from before the change.

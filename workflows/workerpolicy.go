@@ -9,8 +9,8 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// baseline has the sections that a recorded policy with "base": 2 leaves out, which spares each
-// run a kilobyte. Stored histories depend on it, so it must not follow a change of [policy.Default].
+// baseline has the sections that a recorded policy leaves out if its "base" is baselineNumber, which spares
+// each run a kilobyte. Stored histories depend on it, so it must not follow a change of [policy.Default].
 const baseline = `{"enabled":true,` +
 	`"retry":{"mode":"whitelist","codes":["EMPTY_RESPONSE","RATE_LIMIT","SERVER","TIMEOUT","TRANSPORT"],"max_retries":5,` +
 	`"initial_delay":"500ms","max_delay":"10s","multiplier":2,"jitter":0.1,"retry_after":"honor","max_retry_after":"1h"},` +
@@ -20,6 +20,8 @@ const baseline = `{"enabled":true,` +
 	`"max_retries":3,"initial_delay":"2s","max_delay":"30s","jitter":0.1},` +
 	`"failover":[],"outage":{"timeout":null},"hold":{"codes":[],"timeout":"24h"},` +
 	`"timeouts":{"request":"10m","idle":"5m","call":"0s","heartbeat":"1m"},"output":{"check":true}}`
+
+const baselineNumber = 2
 
 var baselinePolicy = func() (p policy.Policy) {
 	if err := json.Unmarshal([]byte(baseline), &p); err != nil {
@@ -46,7 +48,7 @@ func (w workerPolicy) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded, _ := json.Marshal(policyExtras{2, w.apis}) // strings always marshal
+	encoded, _ := json.Marshal(policyExtras{baselineNumber, w.apis}) // strings always marshal
 	for key, section := range gjson.ParseBytes(whole).ForEach {
 		if section.Raw != gjson.Get(baseline, key.Str).Raw {
 			encoded = append(encoded[:len(encoded)-1], ","+key.Raw+":"+section.Raw+"}"...)
@@ -58,7 +60,7 @@ func (w workerPolicy) MarshalJSON() ([]byte, error) {
 func (w *workerPolicy) UnmarshalJSON(encoded []byte) error {
 	var extras policyExtras
 	err := json.Unmarshal(encoded, &extras)
-	if w.apis = extras.APIs; extras.Base == 2 {
+	if w.apis = extras.APIs; extras.Base == baselineNumber {
 		w.Policy = baselinePolicy.Clone()
 	}
 	return errors.Join(err, json.Unmarshal(encoded, &w.Policy))

@@ -77,7 +77,7 @@ func (a *app) list(ctx context.Context, server *backend.Server, selected *select
 	}
 	failures, err := server.Starter("").Failures(ctx, time.Now().Add(-failureWindow))
 	if err != nil && !errors.Is(err, starter.ErrUndecodable) {
-		return err
+		a.errOut.Linef(screen.Yellow, "Warning: cannot list the recent failures: %v", err)
 	}
 	switch failures = selected.keepFailures(failures); {
 	case a.json:

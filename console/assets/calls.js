@@ -193,6 +193,11 @@ function drawNext({ state, stage, until, shared }) {
 // rounded drops the fraction of a second from a long duration, such as "2m47.26s".
 const rounded = (duration) => duration.replace(/(?<=m\d+)\.\d+s$/, "s").replace(/(?<=m)0s$/, "");
 
+function attemptName({ stage, number }) {
+  const n = stage === "retry" ? number - 1 : number;
+  return n ? t("attempts.number." + stage, { n }) : t("position.first");
+}
+
 function drawLog(attempts) {
   if (!attempts.length) return h("p.muted", t("attempts.none"));
   const columns = ["time", "target", "attempt", "took", "result", "then"];
@@ -201,7 +206,7 @@ function drawLog(attempts) {
     h("tbody", attempts.map((a) => h("tr",
       h("td", clockTime(a.time)),
       h("td", targetName(a.target)),
-      h("td", t("attempts.number." + a.stage, { n: a.number })),
+      h("td", attemptName(a)),
       h("td", rounded(a.duration)),
       h("td.result", codeBadge(a.code, a.status), " ", a.message, a.request_id && h("span.sub", a.request_id)),
       h("td.then", a.wait && t("attempts.wait", { wait: rounded(a.wait) }) + " · ", phrase(a.why))))));

@@ -17,9 +17,10 @@ export function updateFilter(change) {
   history.replaceState(null, "", url);
 }
 
-// queryOf adds the codes and states whose words on this page contain the search, which the worker cannot know.
+// queryOf adds the codes, states and stages whose words on this page contain the search, which the worker cannot know.
 export function queryOf(filter) {
   const search = filter.search.trim().toLowerCase();
-  const labelled = (prefix, names) => names.filter((name) => search && t(prefix + name)?.toLowerCase().includes(search));
-  return { ...filter, labels: [...labelled("code.", about.codes), ...labelled("state.", states)] };
+  const labelled = (prefix, names) => names.filter((name) => search && t(prefix + name, { retry: "", of: "" })?.toLowerCase().includes(search));
+  const labels = [labelled("code.", about.codes), labelled("state.", states), labelled("position.", ["held", "fallback", "outage"])];
+  return { ...filter, labels: labels.flat() };
 }

@@ -162,7 +162,7 @@ export const messages = {
   "attempts.took": "耗时",
   "attempts.result": "结果",
   "attempts.then": "随后",
-  "attempts.number.retry": "第 {n} 次",
+  "attempts.number.retry": "重试 {n}",
   "attempts.number.fallback": "兜底第 {n} 次",
   "attempts.number.outage": "等待恢复第 {n} 次",
   "attempts.wait": "等待 {wait}",

@@ -39,7 +39,7 @@ func TestWebUIShowsTheAttempts(t *testing.T) {
 	b.seeFramed(`llmretry\.Call • .* · retry stage`, `llmretry\.Call • `+fallback, "(?m)^"+fallback) // the last is the timer
 	b.shoot("web-ui-finished")
 	b.click(`a[href*="/user-metadata"]`)
-	b.seeFramed("retry #1 SERVER", "retry #2 SERVER", "retry #3 SERVER.*"+regexp.QuoteMeta(markup), "fallback #1 OK")
+	b.seeFramed(`first attempt: SERVER.*wait \d`, "retry 1: SERVER", "retry 2: SERVER.*"+regexp.QuoteMeta(markup), "fallback retry 1: OK")
 	b.shoot("web-ui-details")
 
 	_, err = r.wait("failed")

@@ -102,6 +102,8 @@ type Call struct {
 	NoOutageWait bool `json:"no_outage_wait,omitempty"`
 	// Woken is true if the target has answered another call since this one began to wait.
 	Woken bool `json:"woken,omitempty"`
+	// Reopened is true if an operator's probe has woken the call, which may then probe another worker's gate.
+	Reopened bool `json:"reopened,omitempty"`
 	// FailingSince is the time of the call's first failure on this target, in an earlier activity.
 	FailingSince time.Time `json:"failing_since,omitzero"`
 	// WasRefused is true if one of those failures was free.

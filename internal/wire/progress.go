@@ -93,6 +93,8 @@ type Steer struct {
 	Call int `json:"call,omitempty"`
 	// Target, with Resume, is tried first. With Wake, it is the one meant.
 	Target policy.Target `json:"target,omitzero"`
+	// Reopened, with Wake, says that it was the answer to an operator's probe that made room.
+	Reopened bool `json:"reopened,omitempty"`
 	// NextID, with RetryNow, is the ID of the attempt that is to be made now, if that is known.
 	NextID int `json:"next_id,omitempty"`
 	// Attempts, with Cancel or Deliver, is the activity's log, which Temporal
