@@ -123,22 +123,26 @@ func bareActivity(providerURL string) chatActivity {
 	return func(ctx context.Context, body json.RawMessage) (any, error) { return chat(ctx, body) }
 }
 
-// statusRuleActivity retries 408, 409, 429 and 5xx, after the stated wait if
-// there is one.
 func statusRuleActivity(providerURL string) chatActivity {
 	chat := goOpenAI(providerURL)
 	return func(ctx context.Context, body json.RawMessage) (any, error) {
 		response, err := chat(ctx, body)
-		failure, ok := errors.AsType[*openai.APIError](err)
-		if !ok {
-			return response, err
-		}
-		status := failure.HTTPStatusCode
-		retry := status >= http.StatusInternalServerError || status == http.StatusTooManyRequests ||
-			status == http.StatusRequestTimeout || status == http.StatusConflict
-		return nil, temporal.NewApplicationErrorWithOptions(failure.Message, strconv.Itoa(status),
-			temporal.ApplicationErrorOptions{NonRetryable: !retry, NextRetryDelay: statedWait(response.Header())})
+		return response, byStatus(err, response.Header())
 	}
+}
+
+// byStatus has Temporal retry 408, 409, 429 and 5xx, after the stated wait if
+// there is one, and no other status. It leaves an error without a status as it is.
+func byStatus(err error, header http.Header) error {
+	failure, ok := errors.AsType[*openai.APIError](err)
+	if !ok {
+		return err
+	}
+	status := failure.HTTPStatusCode
+	retry := status >= http.StatusInternalServerError || status == http.StatusTooManyRequests ||
+		status == http.StatusRequestTimeout || status == http.StatusConflict
+	return temporal.NewApplicationErrorWithOptions(failure.Message, strconv.Itoa(status),
+		temporal.ApplicationErrorOptions{NonRetryable: !retry, NextRetryDelay: statedWait(header)})
 }
 
 func statedWait(h http.Header) time.Duration {

@@ -13,6 +13,8 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/llmretry/llmretry/internal/embedded"
 	"github.com/llmretry/llmretry/llmtest"
@@ -66,6 +68,17 @@ func counting(name string, count *atomic.Int64) grpc.UnaryClientInterceptor {
 			count.Add(1)
 		}
 		return invoke(ctx, method, in, out, conn, opts...)
+	}
+}
+
+// countingServed counts the requests that reach Temporal, whatever their method.
+func countingServed(count *atomic.Int64) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		err := invoke(ctx, method, in, out, conn, opts...)
+		if status.Code(err) != codes.Unavailable {
+			count.Add(1)
+		}
+		return err
 	}
 }
 

@@ -24,7 +24,6 @@ func benchHistory(ctx context.Context, env *testEnv) error {
 
 func historyTable(ctx context.Context, env *testEnv, tokens int) error {
 	throttle := llmtest.Fail(http.StatusTooManyRequests, "Rate limit reached.").RetryAfter(time.Second)
-	outage := llmtest.Fail(http.StatusServiceUnavailable, "The server is overloaded.")
 	faults := []struct {
 		name  string
 		steps []llmtest.Step
@@ -32,7 +31,7 @@ func historyTable(ctx context.Context, env *testEnv, tokens int) error {
 		{"no fault", nil},
 		{"one 429", []llmtest.Step{throttle}},
 		{"four 429s", slices.Repeat([]llmtest.Step{throttle}, 4)},
-		{"four 503s", slices.Repeat([]llmtest.Step{outage}, 4)},
+		{"four 503s", slices.Repeat([]llmtest.Step{overloaded}, 4)},
 	}
 
 	group, ctx := errgroup.WithContext(ctx) // the calls are mostly asleep

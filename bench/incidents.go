@@ -32,11 +32,12 @@ type incident struct {
 }
 
 var (
-	tooMany   = llmtest.Fail(http.StatusTooManyRequests, "Rate limit reached. Please try again.")
-	incidents = []incident{
+	tooMany    = llmtest.Fail(http.StatusTooManyRequests, "Rate limit reached. Please try again.")
+	overloaded = llmtest.Fail(http.StatusServiceUnavailable, "The server is overloaded.")
+	incidents  = []incident{
 		{"outage", "two minutes of 503", []int{1, 5, 20, 200}, func() admitter {
 			return func(now time.Duration, _ int) *llmtest.Step {
-				return refuseIf(now < 2*time.Minute, llmtest.Fail(http.StatusServiceUnavailable, "The server is overloaded."))
+				return refuseIf(now < 2*time.Minute, overloaded)
 			}
 		}},
 		{"bucket", "60 requests a minute, Retry-After: 1", []int{100}, func() admitter {

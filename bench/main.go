@@ -24,6 +24,7 @@ type suite struct {
 }
 
 var suites = []suite{
+	{"day", "A bad day", benchDay},
 	{"limits", "Many calls against a limit", benchLimits},
 	{"incidents", "Outages and limits, with slow answers", benchIncidents},
 	{"fanout", "Many calls in one workflow", withShortPolls(benchFanOut)},
