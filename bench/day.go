@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -28,6 +29,9 @@ const (
 
 // benchDay runs the contenders at once, since their agents mostly wait. They share only the server.
 func benchDay(ctx context.Context, env *testEnv) error {
+	if *peerAttempts < 1 {
+		return errors.New("-attempts must be at least 1")
+	}
 	day, start := newSchedule(*daySeed), time.Now().Add(daySetUp)
 	fmt.Printf("\nSeed %d: %d agents of %d turns, whose answers take %s to %s. An agent is stopped after %s.\n",
 		day.seed, dayAgents, dayTurns, shortestAnswer, longestAnswer, dayCap)

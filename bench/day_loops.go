@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,13 +23,14 @@ import (
 	"github.com/llmretry/llmretry/workflows"
 )
 
-// The peers' settings. The last three are llmretry's defaults, so that neither side gains by them.
+var peerAttempts = flag.Int("attempts", 3, "day: the attempts that a peer makes on a provider before it fails over")
+
+// The peers' other settings. The last three are llmretry's defaults, so that neither side gains by them.
 const (
-	attemptsPerProvider = 3
-	requestTimeout      = 2 * time.Minute
-	heartbeatTimeout    = time.Minute
-	timeOnBackup        = 5 * time.Minute
-	maxReplies          = 50
+	requestTimeout   = 2 * time.Minute
+	heartbeatTimeout = time.Minute
+	timeOnBackup     = 5 * time.Minute
+	maxReplies       = 50
 )
 
 // failoverLoops are the agent loops that have a backup provider, llmretry's first.
@@ -118,7 +120,7 @@ func (f *failover) reply(ctx workflow.Context, request openai.ChatCompletionRequ
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: requestTimeout,
 		HeartbeatTimeout:    heartbeatTimeout,
-		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: attemptsPerProvider},
+		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: int32(*peerAttempts)},
 	})
 	for pause := 4 * time.Second; ; pause = min(2*pause, 100*time.Second) {
 		retryable := false

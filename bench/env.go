@@ -61,21 +61,11 @@ func dial(addr string, interceptors ...grpc.UnaryClientInterceptor) (client.Clie
 	})
 }
 
-// counting counts the requests to Temporal whose method has this name.
-func counting(name string, count *atomic.Int64) grpc.UnaryClientInterceptor {
-	return func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		if strings.HasSuffix(method, "/"+name) {
-			count.Add(1)
-		}
-		return invoke(ctx, method, in, out, conn, opts...)
-	}
-}
-
-// countingServed counts the requests that reach Temporal, whatever their method.
-func countingServed(count *atomic.Int64) grpc.UnaryClientInterceptor {
+// counting counts the requests that reach Temporal, and whose method's name ends in suffix.
+func counting(suffix string, count *atomic.Int64) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		err := invoke(ctx, method, in, out, conn, opts...)
-		if status.Code(err) != codes.Unavailable {
+		if strings.HasSuffix(method, suffix) && status.Code(err) != codes.Unavailable {
 			count.Add(1)
 		}
 		return err

@@ -50,7 +50,7 @@ func spawn(ctx context.Context, spec workerSpec) (*workerProcess, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	cmd := exec.CommandContext(ctx, self)
+	cmd := exec.CommandContext(ctx, self, os.Args[1:]...) // a worker reads flags too
 	cmd.Env, cmd.Stderr = append(os.Environ(), workerVariable+"="+string(specJSON)), os.Stderr
 	p := &workerProcess{kill: sync.OnceFunc(func() {
 		cancel()
@@ -99,7 +99,7 @@ func serveAsWorker(specJSON string) error {
 		return err
 	}
 	var requests atomic.Int64
-	c, err := dial(spec.Server, countingServed(&requests))
+	c, err := dial(spec.Server, counting("", &requests))
 	if err != nil {
 		return err
 	}
