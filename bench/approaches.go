@@ -88,12 +88,16 @@ type chatActivity func(context.Context, json.RawMessage) (any, error)
 // baseline is a workflow of one activity under Temporal's default retry policy:
 // unlimited executions, with waits that double from 1 s to 100 s.
 func baseline(name string, newActivity func(providerURL string) chatActivity) approach {
+	return baselineWith(name, workflow.ActivityOptions{StartToCloseTimeout: 10 * time.Minute}, newActivity)
+}
+
+func baselineWith(name string, options workflow.ActivityOptions, newActivity func(providerURL string) chatActivity) approach {
 	const chat = "Chat"
 	return approach{name, chat, func(c client.Client, queue, providerURL string) (worker.Worker, error) {
 		w := worker.New(c, queue, worker.Options{})
 		w.RegisterActivityWithOptions(newActivity(providerURL), activity.RegisterOptions{Name: chat})
 		w.RegisterWorkflowWithOptions(func(ctx workflow.Context, in workflows.Input) (answer json.RawMessage, err error) {
-			ctx = workflow.WithStartToCloseTimeout(ctx, 10*time.Minute)
+			ctx = workflow.WithActivityOptions(ctx, options)
 			err = workflow.ExecuteActivity(ctx, chat, in.Request).Get(ctx, &answer)
 			return answer, err
 		}, workflow.RegisterOptions{Name: chat})
