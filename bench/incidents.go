@@ -19,7 +19,11 @@ import (
 
 var incidentNames = flag.String("incidents", "", "incidents: some of outage,bucket,window,random (default all)")
 
-const incidentCap = 6 * time.Minute
+const (
+	incidentCap = 6 * time.Minute
+	// restPerStart is the pause before the next trial, as a multiple of the time that this one's calls took to start.
+	restPerStart = 5
+)
 
 // admitter refuses a request of this size, this long after the provider's first, or returns nil.
 type admitter func(now time.Duration, tokens int) *llmtest.Step
@@ -132,11 +136,15 @@ func (i incident) run(ctx context.Context, env *testEnv, results table) error {
 			row := slices.Concat([]any{i.title, calls, workers}, make([]any, len(approaches)))
 			rows = append(rows, row)
 			for column, c := range approaches {
+				starting := make(chan time.Duration, 1)
+				t := trial{approach: c, onStarted: func(took time.Duration) { starting <- took }}
 				group.Go(func() (err error) {
-					row[3+column], err = i.try(ctx, env, c, mixedPrompts(calls), workers)
+					defer close(starting)
+					row[3+column], err = i.try(ctx, env, t, mixedPrompts(calls), workers)
 					return err
 				})
-				time.Sleep(time.Duration(calls) * 25 * time.Millisecond) // so that each trial has the cores for its start
+				// An overloaded server drops tasks. How long the calls took to start shows how much rest it needs.
+				time.Sleep(restPerStart * <-starting)
 			}
 		}
 	}
@@ -149,7 +157,7 @@ func (i incident) run(ctx context.Context, env *testEnv, results table) error {
 	return nil
 }
 
-func (i incident) try(ctx context.Context, env *testEnv, c approach, prompts []int, workers int) (string, error) {
+func (i incident) try(ctx context.Context, env *testEnv, t trial, prompts []int, workers int) (string, error) {
 	var mu sync.Mutex
 	admit, firstRequest, refused := i.provider(), sync.OnceValue(time.Now), 0
 	provider := llmtest.NewProviderFunc(func(r llmtest.Request) llmtest.Step {
@@ -163,12 +171,11 @@ func (i incident) try(ctx context.Context, env *testEnv, c approach, prompts []i
 		return llmtest.Step{Text: "ok", Delay: slowAnswer(tokens)}
 	})
 	queue := env.unique("incident")
-	stop, err := env.startWorkers(c, workers, queue, provider)
+	stop, err := env.startWorkers(t.approach, workers, queue, provider)
 	if err != nil {
 		return "", err
 	}
 	defer stop()
-	t := trial{approach: c}
 	if err := t.runCalls(ctx, env, queue, prompts, incidentCap); err != nil {
 		return "", err
 	}

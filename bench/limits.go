@@ -33,6 +33,8 @@ type trial struct {
 	finished []time.Duration
 	refused  []time.Duration
 	failed   int
+	// onStarted, if set, is called when the last call has been started.
+	onStarted func(took time.Duration)
 }
 
 // benchLimits gives each trial its own provider and worker processes. It starts new servers,
@@ -147,6 +149,9 @@ func (t *trial) runCalls(ctx context.Context, env *testEnv, queue string, prompt
 	}
 	err := starters.Wait()
 	t.started = time.Since(start)
+	if t.onStarted != nil {
+		t.onStarted(t.started)
+	}
 	waiters.Wait()
 	return errors.Join(err, ctx.Err())
 }
