@@ -30,19 +30,20 @@ func benchAgent(ctx context.Context, env *testEnv) error {
 }
 
 func (env *testEnv) agentHistory(ctx context.Context) error {
-	results := newTable("loop", "turns", "runs", "history, all runs", "history a turn", "time a turn")
+	results := newTable("loop", "turns", "runs", "history, all runs", "history ÷ text", "history a turn", "time a turn")
 	var perTurn []float64
 	for _, row := range []struct {
 		loop  approach
 		turns int
-	}{{plainLoop, 100}, {ourLoop, 100}, {ourLoop, 1000}} {
+	}{{plainLoop, 100}, {ourLoop, 100}, {ourLoop, 1000}, {ourLoop, 600}} {
 		runs, took, err := env.timeConversation(ctx, row.loop, row.turns)
 		if err != nil {
 			return err
 		}
 		size := totalSize(runs)
 		perTurn = append(perTurn, float64(size)/float64(row.turns))
-		results.row(row.loop.name, row.turns, len(runs), megabytes(size), fmt.Sprint(size/row.turns, " B"), millis(took/time.Duration(row.turns)))
+		results.row(row.loop.name, row.turns, len(runs), megabytes(size), fmt.Sprintf("%.2f", float64(size)/float64(row.turns*pageBytes)),
+			fmt.Sprint(size/row.turns, " B"), millis(took/time.Duration(row.turns)))
 	}
 	fmt.Printf("\nAt 100 turns, %.1f times less history (goal: 15 or more). A turn at 1,000 has %.2f times that at 100 (goal: 2 or less).\n",
 		perTurn[0]/perTurn[1], perTurn[2]/perTurn[1])

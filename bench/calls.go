@@ -26,7 +26,8 @@ func newFeatureWorker(c client.Client, queue, providerURL string) (worker.Worker
 		return nil, err
 	}
 	activities.Register(w, "chat", newOpenAI(providerURL).CreateChatCompletion)
-	for _, fn := range []any{ourChat, ourResponses, ourEmbeddings, ourWrapped} {
+	activities.Register(w, "chatOnTarget", chatOnTarget)
+	for _, fn := range []any{ourChat, ourResponses, ourEmbeddings, ourWrapped, ourWrappedClient, ourJSON, ourList, ourFailover} {
 		w.RegisterWorkflow(fn)
 	}
 	return w, nil
@@ -76,7 +77,7 @@ func newBareWorker(c client.Client, queue, providerURL string) (worker.Worker, e
 	w.RegisterActivityWithOptions(func(ctx context.Context, request openai.EmbeddingRequest) (openai.EmbeddingResponse, error) {
 		return api.CreateEmbeddings(ctx, request)
 	}, activity.RegisterOptions{Name: "embeddings"})
-	for _, fn := range []any{bareChat, bareResponses, bareEmbeddings} {
+	for _, fn := range []any{bareChat, bareResponses, bareEmbeddings, bareJSON, bareList, bareFailover} {
 		w.RegisterWorkflow(fn)
 	}
 	return w, nil

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"time"
 
+	"github.com/tidwall/gjson"
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
@@ -39,6 +41,10 @@ var features = []feature{
 	{"Responses", oneCall(ourResponses, bareResponses, responsesRequest, responsesAnswer), 1},
 	{"embeddings", oneCall(ourEmbeddings, bareEmbeddings, embeddingsRequest, embeddingsAnswer), 1},
 	{"wrapped activity", oneCall(ourWrapped, bareChat, chatRequest(false), chatAnswer), 1},
+	{"wrapped client", oneCall(ourWrappedClient, bareChat, chatRequest(false), chatAnswer), 1},
+	{"JSON with a schema", oneCall(ourJSON, bareJSON, chatRequest(false), invoiceAnswer), 1},
+	{"failover", oneCall(ourFailover, bareFailover, longChatRequest, chatAnswer), 1},
+	{"call in a list of 20", oneCall(ourList, bareList, chatRequest(false), chatAnswer), listLength},
 	{"agent turn", prepareAgent, agentTurns},
 	{"replay of that agent", prepareReplay, 1},
 }
@@ -109,7 +115,12 @@ func oneCall(ours, bare any, request func(scale int) any, answer func(scale int)
 ) func(context.Context, *testEnv, int) (sample, func(), error) {
 	return func(_ context.Context, env *testEnv, scale int) (sample, func(), error) {
 		step, want := answer(scale)
-		queues, stop, err := env.startPair(newFeatureWorker, newBareWorker, llmtest.NewProviderFunc(func(llmtest.Request) llmtest.Step { return step }))
+		queues, stop, err := env.startPair(newFeatureWorker, newBareWorker, llmtest.NewProviderFunc(func(r llmtest.Request) llmtest.Step {
+			if gjson.GetBytes(r.Body, "model").Str == brokeModel {
+				return llmtest.Fail(http.StatusPaymentRequired, "Insufficient balance")
+			}
+			return step
+		}))
 		input, workflowOf := request(scale), map[bool]any{true: ours, false: bare}
 		return func(ctx context.Context, isOurs bool) error {
 			run, err := env.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queues[isOurs]}, workflowOf[isOurs], input)

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/sashabaranov/go-openai"
@@ -26,6 +28,14 @@ func chatRequest(stream bool) func(scale int) any {
 	}
 }
 
+// longChatRequest has as much text as chatRequest, in ten messages at scale 1.
+func longChatRequest(scale int) any {
+	exchange := []openai.ChatCompletionMessage{
+		{Role: openai.ChatMessageRoleAssistant, Content: prose(promptBytes / 10)}, {Role: openai.ChatMessageRoleUser, Content: prose(promptBytes / 10)},
+	}
+	return openai.ChatCompletionRequest{Model: "bench", Messages: slices.Repeat(exchange, 5*scale)[1:]}
+}
+
 func responsesRequest(scale int) any {
 	return openai.CreateResponseRequest{Model: "bench", Input: prose(scale * promptBytes)}
 }
@@ -42,8 +52,16 @@ func embeddingsRequest(scale int) any {
 
 const usageField = `"usage":{"prompt_tokens":500,"completion_tokens":250,"total_tokens":750}`
 
-func chatAnswer(scale int) (llmtest.Step, int) {
-	text := prose(scale * answerBytes)
+func chatAnswer(scale int) (llmtest.Step, int) { return answerWith(prose(scale * answerBytes)) }
+
+func invoiceAnswer(scale int) (llmtest.Step, int) {
+	lines := slices.Repeat([]invoiceLine{{Text: prose(100), Cents: 1999}}, scale*answerBytes/100)
+	text, _ := json.Marshal(invoice{lines}) // strings and numbers always marshal
+	step, _ := answerWith(string(text))
+	return step, len(lines)
+}
+
+func answerWith(text string) (llmtest.Step, int) {
 	return llmtest.Step{Body: fmt.Sprintf(`{"id":"chat-1","object":"chat.completion","model":"bench",`+
 		`"choices":[{"index":0,"message":{"role":"assistant","content":%q},"finish_reason":"stop"}],%s}`, text, usageField)}, len(text)
 }

@@ -42,12 +42,19 @@ func TestRequestOf20MB(t *testing.T) {
 	}
 }
 
+// longVectors answers an embeddings request with 1,536 floats for each input, and any other as usual.
+func longVectors(r llmtest.Request) llmtest.Step {
+	inputs := int(gjson.GetBytes(r.Body, "input.#").Int())
+	if inputs == 0 {
+		return llmtest.Answer("ok")
+	}
+	item := `{"embedding":[` + strings.Repeat("-0.012345678,", 1535) + `1]}`
+	return llmtest.Step{Body: `{"data":[` + strings.Repeat(item+",", inputs-1) + item + `]}`}
+}
+
 func TestRunJoins2048Vectors(t *testing.T) {
 	t.Parallel()
-	item := `{"embedding":[` + strings.Repeat("-0.012345678,", 1535) + `1]}`
-	u := userOf(t, llmtest.NewProviderFunc(func(r llmtest.Request) llmtest.Step {
-		return llmtest.Step{Body: `{"data":[` + strings.Repeat(item+",", int(gjson.GetBytes(r.Body, "input.#").Int())-1) + item + `]}`}
-	}))
+	u := userOf(t, llmtest.NewProviderFunc(longVectors))
 	file := u.write("texts.json", `{"model":"m","input":[`+strings.Repeat(`"a",`, 2047)+`"a"]}`)
 	last := gjson.Get(u.ok("run", "--request", file).stdout.String(), "data.2047")
 	assert.EqualValues(t, 2047, last.Get("index").Int())

@@ -95,6 +95,8 @@ func dynamicConfig(opts Options) dc.StaticClient {
 		dc.EnableServerVersionCheck.Key():     false, // it would call Temporal's servers
 		dc.EnableActivityEagerExecution.Key(): true,
 		dc.EnableEagerWorkflowStart.Key():     true,
+		// Otherwise a task may be handed to a worker that has just stopped, and wait for its timeout.
+		dc.EnableCancelWorkerPollsOnShutdown.Key(): true,
 		// Measuring external payloads races with other readers of an event, and nothing here uses the figure.
 		dc.ExternalPayloadsEnabled.Key(): false,
 		// A search attribute works as soon as it is registered.
