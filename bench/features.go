@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -115,11 +116,18 @@ func oneCall(ours, bare any, request func(scale int) any, answer func(scale int)
 ) func(context.Context, *testEnv, int) (sample, func(), error) {
 	return func(_ context.Context, env *testEnv, scale int) (sample, func(), error) {
 		step, want := answer(scale)
+		var byInputs sync.Map // llmretry sends a long embeddings request in parts
 		queues, stop, err := env.startPair(newFeatureWorker, newBareWorker, llmtest.NewProviderFunc(func(r llmtest.Request) llmtest.Step {
 			if gjson.GetBytes(r.Body, "model").Str == brokeModel {
 				return llmtest.Fail(http.StatusPaymentRequired, "Insufficient balance")
 			}
-			return step
+			inputs := int(gjson.GetBytes(r.Body, "input.#").Int())
+			if inputs == 0 {
+				return step
+			}
+			rendered, _ := byInputs.LoadOrStore(inputs, sync.OnceValues(func() (llmtest.Step, int) { return answer(inputs) }))
+			part, _ := rendered.(func() (llmtest.Step, int))()
+			return part
 		}))
 		input, workflowOf := request(scale), map[bool]any{true: ours, false: bare}
 		return func(ctx context.Context, isOurs bool) error {
