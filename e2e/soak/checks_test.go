@@ -30,7 +30,7 @@ func validRecord(t *testing.T) *record {
 
 	return &record{
 		calls: []*call{{
-			span: span{second(0), second(22)}, policy: policy.Default(),
+			span: span{second(0), second(22)}, policy: policy.Default(), heartbeat: 10 * time.Second,
 			attempts: []policy.Attempt{{RequestID: "refused", Code: classify.RateLimit}, {Code: classify.Timeout}, {RequestID: "kept"}},
 			exchanges: []*exchange{
 				{id: "refused", worker: "surviving", start: second(0), end: second(1), failure: &failure{code: classify.RateLimit, wait: 5 * time.Second}},
@@ -84,6 +84,9 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"an answer lost by a live worker", func(_ *record, c *call) { c.exchanges[1].worker = "surviving" }, "an answer is paid for once"},
 		{"an answer lost in a short outage", func(r *record, c *call) {
 			c.exchanges[1].worker, r.outages = "surviving", []span{{second(6), second(8)}}
+		}, "an answer is paid for once"},
+		{"an answer lost in an outage that its heartbeat timeout covers", func(r *record, c *call) {
+			c.exchanges[1].worker, r.outages, c.heartbeat = "surviving", []span{{second(6), second(17)}}, time.Minute
 		}, "an answer is paid for once"},
 		{"another body", func(_ *record, c *call) { c.exchanges[2].body[0]++ }, "a retry sends the same bytes"},
 		{"a slow takeover", func(_ *record, c *call) { c.exchanges[2].start = second(29) }, "a killed worker's calls recover"},

@@ -98,7 +98,7 @@ func (s *soak) run() {
 	s.runJob(stuckCall)
 	for round := range s.size.rounds {
 		if round > 0 {
-			s.sleep(maxRecoveryTime) // so that no later fault excuses a call that is slow to recover
+			s.sleep(20 * time.Second) // so that no later fault excuses a call that is slow to recover
 		}
 		s.round(round)
 	}

@@ -65,6 +65,9 @@ func (s *workflowLog) read(id string, event *history.HistoryEvent) error {
 	at := event.GetEventTime().AsTime()
 	switch e := event.GetAttributes().(type) {
 	case *history.HistoryEvent_MarkerRecordedEventAttributes:
+		if e.MarkerRecordedEventAttributes.GetMarkerName() != "MutableSideEffect" {
+			return nil // a version marker
+		}
 		var name string
 		var value *common.Payloads
 		s.policy = policy.Policy{}
@@ -77,7 +80,8 @@ func (s *workflowLog) read(id string, event *history.HistoryEvent) error {
 			if activityID == wire.ActivityID(number, 1) {
 				s.calls = append(s.calls, &call{id: callID{id, len(s.calls)}, policy: s.policy, span: span{from: at}})
 			}
-			s.byEvent[event.GetEventId()] = s.calls[len(s.calls)-1]
+			c := s.calls[len(s.calls)-1]
+			s.byEvent[event.GetEventId()], c.heartbeat = c, e.ActivityTaskScheduledEventAttributes.GetHeartbeatTimeout().AsDuration()
 		}
 
 	case *history.HistoryEvent_ActivityTaskCompletedEventAttributes:

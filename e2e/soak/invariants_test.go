@@ -15,9 +15,6 @@ import (
 	"github.com/llmretry/llmretry/policy"
 )
 
-// heartbeatTimeout is that of the soak's policies, and keeps the short form short.
-const heartbeatTimeout, maxRecoveryTime = 10 * time.Second, 20 * time.Second
-
 // invariants maps the name of each invariant to a check that returns its violations.
 var invariants = map[string]func(*record) []string{
 	"every call ends":                                (*record).checkCallsEnd,
@@ -60,7 +57,7 @@ func (r *record) checkBudgets() (violations []string) {
 			violations = append(violations, fmt.Sprintf("%v went to %d targets", c.id, len(sent)))
 		}
 		// A dead worker can keep a call from noticing its deadline.
-		if limit, took := c.policy.Timeouts.Call.Std(), c.to.Sub(c.from); limit > 0 && took > limit+maxRecoveryTime {
+		if limit, took := c.policy.Timeouts.Call.Std(), c.to.Sub(c.from); limit > 0 && took > limit+c.maxRecoveryTime() {
 			violations = append(violations, fmt.Sprintf("%v took %s of its %s", c.id, took, limit))
 		}
 	}
@@ -126,9 +123,11 @@ func (r *record) checkSameBody() (violations []string) {
 }
 
 func (r *record) checkRecovery() (violations []string) {
-	for x, took := range r.recoveries() {
-		if took > maxRecoveryTime {
-			violations = append(violations, fmt.Sprintf("%v waited %s", x, took))
+	for _, c := range r.calls {
+		for x, took := range r.recoveries(c) {
+			if took > c.maxRecoveryTime() {
+				violations = append(violations, fmt.Sprintf("%v waited %s", x, took))
+			}
 		}
 	}
 	return violations
@@ -142,7 +141,7 @@ func (r *record) checkGracefulStop() (violations []string) {
 				continue
 			}
 			a := c.logged(x)
-			if x.disconnected || x.failure == nil && (a == nil || a.Code != "") && !r.longOutage(span{x.start, c.to}) && !c.pastDeadline(x.end) {
+			if x.disconnected || x.failure == nil && (a == nil || a.Code != "") && !r.longOutage(c, span{x.start, c.to}) && !c.pastDeadline(x.end) {
 				violations = append(violations, fmt.Sprintf("%v was dropped", x))
 			}
 		}
@@ -208,7 +207,7 @@ func (r *record) whyLost(c *call, x, next *exchange) string {
 		return ""
 	case !killed.IsZero() && killed.Before(next.start):
 		return "its worker died"
-	case r.longOutage(span{x.start, next.start}):
+	case r.longOutage(c, span{x.start, next.start}):
 		return "the server was down too long"
 	default:
 		return ""
@@ -216,9 +215,9 @@ func (r *record) whyLost(c *call, x, next *exchange) string {
 }
 
 // longOutage reports whether the server was down for long enough to miss a heartbeat.
-func (r *record) longOutage(during span) bool {
+func (r *record) longOutage(c *call, during span) bool {
 	return slices.ContainsFunc(r.outages, func(outage span) bool {
-		return outage.overlaps(during) && outage.to.Sub(outage.from) > heartbeatTimeout/2
+		return outage.overlaps(during) && outage.to.Sub(outage.from) > c.heartbeat/2
 	})
 }
 
@@ -230,17 +229,18 @@ func (r *record) orphaned(c *call, x *exchange) bool {
 
 // recoveries yields each request whose worker was killed, and how long its call took to send another or to
 // end. It skips calls to throttledModel, which may correctly wait at the gate for longer.
-func (r *record) recoveries() iter.Seq2[*exchange, time.Duration] {
+func (r *record) recoveries(c *call) iter.Seq2[*exchange, time.Duration] {
 	return func(yield func(*exchange, time.Duration) bool) {
-		for _, c := range r.calls {
-			for _, x := range c.exchanges {
-				if r.orphaned(c, x) && !strings.HasSuffix(x.target, throttledModel) && !yield(x, c.nextProgress(x).Sub(r.workers[x.worker].killed)) {
-					return
-				}
+		for _, x := range c.exchanges {
+			if r.orphaned(c, x) && !strings.HasSuffix(x.target, throttledModel) && !yield(x, c.nextProgress(x).Sub(r.workers[x.worker].killed)) {
+				return
 			}
 		}
 	}
 }
+
+// maxRecoveryTime allows one heartbeat timeout to notice a dead worker, and as long again to retry.
+func (c *call) maxRecoveryTime() time.Duration { return 2 * c.heartbeat }
 
 func (c *call) nextProgress(x *exchange) time.Time {
 	if i := slices.Index(c.exchanges, x); i+1 < len(c.exchanges) {

@@ -37,6 +37,8 @@ type call struct {
 	id       callID
 	policy   policy.Policy
 	attempts []policy.Attempt
+	// heartbeat is the heartbeat timeout of its activities.
+	heartbeat time.Duration
 
 	exchanges []*exchange
 	commands  []command
@@ -170,8 +172,10 @@ func (r *record) summary() string {
 	}
 	slices.Sort(lines)
 	var slowest time.Duration
-	for _, took := range r.recoveries() {
-		slowest = max(slowest, took)
+	for _, c := range r.calls {
+		for _, took := range r.recoveries(c) {
+			slowest = max(slowest, took)
+		}
 	}
 	return strings.Join(append(lines, fmt.Sprint("slowest recovery after a kill: ", slowest.Round(time.Millisecond))), "\n")
 }
