@@ -6,7 +6,7 @@ name: llmretry
 x-database-password: &database-password ${POSTGRES_PASSWORD:-temporal}
 
 x-setup-job: &setup-job
-  image: temporalio/admin-tools:${TEMPORAL_VERSION:-1.31.2}
+  image: temporalio/admin-tools:${TEMPORAL_VERSION:-1.32.1}
   entrypoint: [/bin/sh, -euc]
 
 services:
@@ -46,7 +46,7 @@ services:
         migrate temporal_visibility visibility
 
   temporal:
-    image: temporalio/server:${TEMPORAL_VERSION:-1.31.2}
+    image: temporalio/server:${TEMPORAL_VERSION:-1.32.1}
     restart: unless-stopped
     depends_on:
       schema: {condition: service_completed_successfully}
@@ -57,6 +57,7 @@ services:
       POSTGRES_USER: temporal
       POSTGRES_PWD: *database-password
       BIND_ON_IP: 0.0.0.0
+      TEMPORAL_ALLOW_NO_AUTH: "true" # it has no authorizer, so its port is only on loopback
       DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/dynamic.yaml
     configs:
       - {source: temporal, target: /etc/temporal/dynamic.yaml}
