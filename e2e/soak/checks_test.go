@@ -38,7 +38,7 @@ func validRecord(t *testing.T) *record {
 				{id: "kept", worker: "stopped", start: second(18), end: second(21)},
 			},
 		}},
-		results:    map[string]string{"call": "completed"},
+		workflows:  map[string]*workflowLog{"call": {job: job{id: "call", mustComplete: true}, result: "completed", output: `"Answer 0 of call to 5 bytes."`}},
 		runs:       map[string][]*history.History{"call": {run}},
 		workers:    map[string]*process{"surviving": {}, "killed": {killed: second(8)}, "stopped": {stopping: second(19)}},
 		texts:      map[string]string{"log": "Incorrect API key provided: [redacted]"},
@@ -49,6 +49,10 @@ func validRecord(t *testing.T) *record {
 func TestEachCheckCanFail(t *testing.T) {
 	t.Parallel()
 	retryEarly := func(c *call) { c.exchanges[1].start = second(5) }
+	refuseFirst := func(c *call, n int) {
+		c.policy.Outage.Timeout = new(policy.Duration(time.Hour))
+		c.exchanges = append(slices.Repeat([]*exchange{{id: "outage", worker: "surviving", start: second(0), end: second(0), failure: overloaded}}, n), c.exchanges...)
+	}
 	caught := map[string]bool{}
 	for _, tc := range []struct {
 		name   string
@@ -57,7 +61,12 @@ func TestEachCheckCanFail(t *testing.T) {
 		breaks string
 	}{
 		{"nothing", func(*record, *call) {}, ""},
-		{"a call left open", func(r *record, _ *call) { r.results["call"] = "" }, "every call ends"},
+		{"a call left open", func(r *record, _ *call) { r.workflows["call"].result = "" }, "every call ends"},
+		{"a call that gave up", func(r *record, _ *call) { r.workflows["call"].result = "SERVER" }, "no call is lost to a failure that passes"},
+		{"another call's answer", func(r *record, _ *call) { r.workflows["call"].output = `"Answer 1 of call to 5 bytes."` }, "a caller gets its own answer, whole"},
+		{"a prompt that was cut", func(r *record, _ *call) { r.workflows["call"].job.promptBytes = 1 }, "a caller gets its own answer, whole"},
+		{"an outage waited out", func(_ *record, c *call) { refuseFirst(c, 12) }, ""},
+		{"an outage met with no backoff", func(_ *record, c *call) { refuseFirst(c, 40) }, "a call stays within its budget"},
 		{"a request too many", func(_ *record, c *call) {
 			c.policy.Retry.MaxRetries, c.policy.Fallback.Enabled = 1, false
 		}, "a call stays within its budget"},
@@ -66,11 +75,11 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"an early retry", func(_ *record, c *call) { retryEarly(c) }, "a stated wait is respected"},
 		{"an early retry that an operator asked for", func(_ *record, c *call) {
 			retryEarly(c)
-			c.commands = []command{{span{second(3), second(4)}, wire.RetryNow}}
+			c.commands = []command{{span{second(3), second(4)}, wire.RetryNow, 1}}
 		}, ""},
 		{"an early retry before the operator asked", func(_ *record, c *call) {
 			retryEarly(c)
-			c.commands = []command{{span{second(9), second(10)}, wire.RetryNow}}
+			c.commands = []command{{span{second(9), second(10)}, wire.RetryNow, 1}}
 		}, "a stated wait is respected"},
 		{"an early retry after a recorded refusal's worker died", func(r *record, c *call) {
 			retryEarly(c)
@@ -87,6 +96,12 @@ func TestEachCheckCanFail(t *testing.T) {
 		}, "an answer is paid for once"},
 		{"an answer lost in an outage that its heartbeat timeout covers", func(r *record, c *call) {
 			c.exchanges[1].worker, r.outages, c.heartbeat = "surviving", []span{{second(6), second(17)}}, time.Minute
+		}, "an answer is paid for once"},
+		{"an answer lost by a stalled worker", func(r *record, c *call) {
+			c.exchanges[1].worker, r.workers["surviving"].stalls = "surviving", []span{{second(6), second(17)}}
+		}, ""},
+		{"an answer lost after a stall", func(r *record, c *call) {
+			c.exchanges[1].worker, r.workers["surviving"].stalls = "surviving", []span{{second(2), second(5)}}
 		}, "an answer is paid for once"},
 		{"another body", func(_ *record, c *call) { c.exchanges[2].body[0]++ }, "a retry sends the same bytes"},
 		{"a slow takeover", func(_ *record, c *call) { c.exchanges[2].start = second(29) }, "a killed worker's calls recover"},

@@ -38,21 +38,27 @@ func fetchRuns(ctx context.Context, c client.Client, id string) ([]*history.Hist
 
 // workflowLog is what the histories of one workflow record.
 type workflowLog struct {
+	job   job
 	calls []*call
 	// result is "completed", a failure's code, or empty for anything else.
 	result string
+	// output is a completed workflow's result as JSON, or else its failure's message.
+	output string
 
 	policy policy.Policy
-	// byEvent finds a call from the event that scheduled one of its activities.
-	byEvent map[int64]*call
+	// earlierCalls counts those of the earlier runs.
+	earlierCalls int
+	// byNumber has this run's calls, and byEvent finds one from the event that scheduled one of its activities.
+	byNumber map[int]*call
+	byEvent  map[int64]*call
 }
 
-func readWorkflowLog(id string, runs []*history.History) (*workflowLog, error) {
-	s := &workflowLog{}
+func readWorkflowLog(j job, runs []*history.History) (*workflowLog, error) {
+	s := &workflowLog{job: j}
 	for _, run := range runs {
-		s.byEvent = map[int64]*call{}
+		s.earlierCalls, s.byNumber, s.byEvent = len(s.calls), map[int]*call{}, map[int64]*call{}
 		for _, event := range run.GetEvents() {
-			if err := s.read(id, event); err != nil {
+			if err := s.read(event); err != nil {
 				return nil, err
 			}
 		}
@@ -60,7 +66,7 @@ func readWorkflowLog(id string, runs []*history.History) (*workflowLog, error) {
 	return s, nil
 }
 
-func (s *workflowLog) read(id string, event *history.HistoryEvent) error {
+func (s *workflowLog) read(event *history.HistoryEvent) error {
 	data, failures := converter.GetDefaultDataConverter(), temporal.GetDefaultFailureConverter()
 	at := event.GetEventTime().AsTime()
 	switch e := event.GetAttributes().(type) {
@@ -72,17 +78,31 @@ func (s *workflowLog) read(id string, event *history.HistoryEvent) error {
 		var value *common.Payloads
 		s.policy = policy.Policy{}
 		err := data.FromPayloads(e.MarkerRecordedEventAttributes.GetDetails()["data"], &name, &value)
-		return errors.Join(err, data.FromPayloads(value, &s.policy))
+		if err = errors.Join(err, data.FromPayloads(value, &s.policy)); err == nil && s.job.policy != nil {
+			s.policy, err = s.policy.Patch(s.job.policy)
+		}
+		return err
 
 	case *history.HistoryEvent_ActivityTaskScheduledEventAttributes:
-		activityID := e.ActivityTaskScheduledEventAttributes.GetActivityId()
-		if number, ours := wire.CallOf(activityID); ours {
-			if activityID == wire.ActivityID(number, 1) {
-				s.calls = append(s.calls, &call{id: callID{id, len(s.calls)}, policy: s.policy, span: span{from: at}})
+		scheduled := e.ActivityTaskScheduledEventAttributes
+		if number, ours := wire.CallOf(scheduled.GetActivityId()); ours {
+			if s.byNumber[number] == nil {
+				s.byNumber[number] = &call{
+					id: callID{s.job.id, s.earlierCalls + number - 1}, number: number, span: span{from: at},
+					policy: s.policy, heartbeat: scheduled.GetHeartbeatTimeout().AsDuration(),
+				}
+				s.calls = append(s.calls, s.byNumber[number])
 			}
-			c := s.calls[len(s.calls)-1]
-			s.byEvent[event.GetEventId()], c.heartbeat = c, e.ActivityTaskScheduledEventAttributes.GetHeartbeatTimeout().AsDuration()
+			s.byEvent[event.GetEventId()] = s.byNumber[number]
 		}
+
+	case *history.HistoryEvent_WorkflowExecutionSignaledEventAttributes:
+		var steer wire.Steer
+		err := data.FromPayloads(e.WorkflowExecutionSignaledEventAttributes.GetInput(), &steer)
+		if c := s.byNumber[steer.Call]; c != nil && steer.Action == wire.Deliver {
+			c.to, c.delivered = at, true
+		}
+		return err
 
 	case *history.HistoryEvent_ActivityTaskCompletedEventAttributes:
 		if c := s.byEvent[e.ActivityTaskCompletedEventAttributes.GetScheduledEventId()]; c != nil {
@@ -101,10 +121,12 @@ func (s *workflowLog) read(id string, event *history.HistoryEvent) error {
 		s.failed(s.byEvent[failed.GetScheduledEventId()], failures.FailureToError(failed.GetFailure()), at)
 
 	case *history.HistoryEvent_WorkflowExecutionCompletedEventAttributes:
-		s.result = "completed"
+		s.result, s.output = "completed", string(e.WorkflowExecutionCompletedEventAttributes.GetResult().GetPayloads()[0].GetData())
 
 	case *history.HistoryEvent_WorkflowExecutionFailedEventAttributes:
-		if failure, ok := workflows.AsError(failures.FailureToError(e.WorkflowExecutionFailedEventAttributes.GetFailure())); ok && len(s.calls) > 0 {
+		err := failures.FailureToError(e.WorkflowExecutionFailedEventAttributes.GetFailure())
+		s.output = err.Error()
+		if failure, ok := workflows.AsError(err); ok && len(s.calls) > 0 {
 			s.result, s.calls[len(s.calls)-1].to = string(failure.Code), at
 		}
 	}

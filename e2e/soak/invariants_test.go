@@ -1,23 +1,22 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
-	"iter"
-	"slices"
 	"strings"
-	"time"
 
 	"go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry/classify"
 	"github.com/llmretry/llmretry/internal/wire"
 	"github.com/llmretry/llmretry/llmtest"
-	"github.com/llmretry/llmretry/policy"
 )
 
 // invariants maps the name of each invariant to a check that returns its violations.
 var invariants = map[string]func(*record) []string{
 	"every call ends":                                (*record).checkCallsEnd,
+	"no call is lost to a failure that passes":       (*record).checkNoCallLost,
+	"a caller gets its own answer, whole":            (*record).checkAnswers,
 	"a call stays within its budget":                 (*record).checkBudgets,
 	"a stated wait is respected":                     (*record).checkWaits,
 	"a failure is classified correctly":              (*record).checkCodes,
@@ -32,9 +31,31 @@ var invariants = map[string]func(*record) []string{
 }
 
 func (r *record) checkCallsEnd() (violations []string) {
-	for id, result := range r.results {
-		if result == "" {
-			violations = append(violations, id+" has neither an answer nor a failure with a code")
+	for id, w := range r.workflows {
+		if w.result == "" {
+			violations = append(violations, id+" has neither an answer nor a failure with a code: "+w.output)
+		}
+	}
+	return violations
+}
+
+func (r *record) checkNoCallLost() (violations []string) {
+	for id, w := range r.workflows {
+		if w.job.mustComplete && w.result != "completed" && w.result != "" {
+			violations = append(violations, id+" failed: "+w.output)
+		}
+	}
+	return violations
+}
+
+func (r *record) checkAnswers() (violations []string) {
+	for id, w := range r.workflows {
+		rest, found := w.output, true
+		for _, text := range w.job.expectedTexts() {
+			if _, rest, found = strings.Cut(rest, text); !found && w.result == "completed" {
+				violations = append(violations, fmt.Sprintf("%s lacks %.80q: %.200s", id, text, w.output))
+				break
+			}
 		}
 	}
 	return violations
@@ -47,9 +68,11 @@ func (r *record) checkBudgets() (violations []string) {
 			budget += c.policy.Fallback.MaxRetries
 		}
 		budget *= 1 + c.countCommands(wire.Resume, c.span)
-		sent := map[string]int{}
+		sent, refusals := map[string]int{}, c.outageRequests()
 		for _, x := range c.exchanges {
-			if sent[x.target]++; sent[x.target] > budget {
+			if x.failure == overloaded && refusals > 0 {
+				refusals--
+			} else if sent[x.target]++; sent[x.target] > budget {
 				violations = append(violations, fmt.Sprintf("%v is past a budget of %d", x, budget))
 			}
 		}
@@ -57,7 +80,7 @@ func (r *record) checkBudgets() (violations []string) {
 			violations = append(violations, fmt.Sprintf("%v went to %d targets", c.id, len(sent)))
 		}
 		// A dead worker can keep a call from noticing its deadline.
-		if limit, took := c.policy.Timeouts.Call.Std(), c.to.Sub(c.from); limit > 0 && took > limit+c.maxRecoveryTime() {
+		if limit, took := c.policy.Timeouts.Call.Std(), c.length()-r.downtime(c.span); limit > 0 && took > limit+c.maxRecoveryTime() {
 			violations = append(violations, fmt.Sprintf("%v took %s of its %s", c.id, took, limit))
 		}
 	}
@@ -113,9 +136,14 @@ func (r *record) checkNoRepeatedAnswer() (violations []string) {
 
 func (r *record) checkSameBody() (violations []string) {
 	for _, c := range r.calls {
-		for x, next := range c.consecutive() {
-			if next.body != x.body {
-				violations = append(violations, fmt.Sprintf("%v differs from %v", next, x))
+		first := map[string]*exchange{}
+		for _, x := range c.exchanges {
+			var view string
+			if c.id.index > 0 && r.workflows[c.id.workflow].job.turns > 0 {
+				view = x.target // each target gets earlier turns in its own form
+			}
+			if first[view] = cmp.Or(first[view], x); x.body != first[view].body {
+				violations = append(violations, fmt.Sprintf("%v differs from %v", x, first[view]))
 			}
 		}
 	}
@@ -154,6 +182,8 @@ func (r *record) checkReplay() (violations []string) {
 	if err != nil {
 		return []string{err.Error()}
 	}
+	replayer.RegisterWorkflow(wrapped)
+	replayer.RegisterWorkflow(fanOut)
 	for id, runs := range r.runs {
 		for _, run := range runs {
 			if err := replayer.Replay(run); err != nil {
@@ -193,96 +223,5 @@ func (r *record) checkUsage() (violations []string) {
 // near allows for what a worker keeps on purpose: transcripts, metrics, gates,
 // and the tables that its libraries build on first use.
 func (v usage) near(baseline usage) bool {
-	return v.Goroutines <= baseline.Goroutines+10 && v.HeapBytes <= baseline.HeapBytes+cacheBytes+4<<20
-}
-
-// whyLost returns the documented reason why a response was not recorded, or "" if there is none. A
-// response that is in history is never lost.
-func (r *record) whyLost(c *call, x, next *exchange) string {
-	killed := r.workers[x.worker].killed
-	switch {
-	case c.timedOut(x):
-		return "past the request's timeout"
-	case c.logged(x) != nil:
-		return ""
-	case !killed.IsZero() && killed.Before(next.start):
-		return "its worker died"
-	case r.longOutage(c, span{x.start, next.start}):
-		return "the server was down too long"
-	default:
-		return ""
-	}
-}
-
-// longOutage reports whether the server was down for long enough to miss a heartbeat.
-func (r *record) longOutage(c *call, during span) bool {
-	return slices.ContainsFunc(r.outages, func(outage span) bool {
-		return outage.overlaps(during) && outage.to.Sub(outage.from) > c.heartbeat/2
-	})
-}
-
-// orphaned reports whether x's worker was killed before the call got past x.
-func (r *record) orphaned(c *call, x *exchange) bool {
-	killed := r.workers[x.worker].killed
-	return !killed.IsZero() && c.logged(x) == nil && c.nextProgress(x).After(killed)
-}
-
-// recoveries yields each request whose worker was killed, and how long its call took to send another or to
-// end. It skips calls to throttledModel, which may correctly wait at the gate for longer.
-func (r *record) recoveries(c *call) iter.Seq2[*exchange, time.Duration] {
-	return func(yield func(*exchange, time.Duration) bool) {
-		for _, x := range c.exchanges {
-			if r.orphaned(c, x) && !strings.HasSuffix(x.target, throttledModel) && !yield(x, c.nextProgress(x).Sub(r.workers[x.worker].killed)) {
-				return
-			}
-		}
-	}
-}
-
-// maxRecoveryTime allows one heartbeat timeout to notice a dead worker, and as long again to retry.
-func (c *call) maxRecoveryTime() time.Duration { return 2 * c.heartbeat }
-
-func (c *call) nextProgress(x *exchange) time.Time {
-	if i := slices.Index(c.exchanges, x); i+1 < len(c.exchanges) {
-		return c.exchanges[i+1].start
-	}
-	return c.to
-}
-
-// consecutive yields each pair of consecutive requests.
-func (c *call) consecutive() iter.Seq2[*exchange, *exchange] {
-	return func(yield func(x, next *exchange) bool) {
-		for i := 1; i < len(c.exchanges) && yield(c.exchanges[i-1], c.exchanges[i]); {
-			i++
-		}
-	}
-}
-
-func (c *call) logged(x *exchange) *policy.Attempt {
-	if i := slices.IndexFunc(c.attempts, func(a policy.Attempt) bool { return a.RequestID == x.id }); i >= 0 {
-		return &c.attempts[i]
-	}
-	return nil
-}
-
-// timedOut reports whether the worker gave x all the time that the policy allows.
-func (c *call) timedOut(x *exchange) bool {
-	return slices.ContainsFunc(c.attempts, func(a policy.Attempt) bool {
-		took := span{a.Time.Add(-time.Millisecond), a.Time.Add(a.Duration.Std() + time.Millisecond)}
-		return a.Code == classify.Timeout && took.overlaps(span{x.start, x.start}) &&
-			(a.Duration >= c.policy.Timeouts.Idle || c.pastDeadline(took.to))
-	})
-}
-
-// pastDeadline counts from a little before the first activity, as the workflow does.
-func (c *call) pastDeadline(at time.Time) bool {
-	limit := c.policy.Timeouts.Call.Std()
-	return limit > 0 && at.Sub(c.from) > limit-time.Second
-}
-
-func (c *call) countCommands(action wire.Action, during span) (n int) {
-	for _, p := range c.commands {
-		n += count(p.action == action && p.overlaps(during))
-	}
-	return n
+	return v.Goroutines <= baseline.Goroutines+10 && v.HeapBytes <= baseline.HeapBytes+baseline.CacheBytes+4<<20
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/llmretry/llmretry/e2e/cluster"
 )
 
 // process is a child in one of the roles.
@@ -19,6 +21,7 @@ type process struct {
 	baseline               usage
 	// killed, or stopping and stopped, are set once it is gone.
 	killed, stopping, stopped time.Time
+	stalls                    []span
 
 	cmd  *exec.Cmd
 	in   io.WriteCloser
@@ -26,10 +29,9 @@ type process struct {
 	wait func() error
 }
 
-func (s *soak) spawn(role, name string, env ...string) *process {
-	self, err := os.Executable()
-	require.NoError(s.t, err)
-	p := &process{name: name, logFile: filepath.Join(s.dir, name+".log"), cmd: exec.CommandContext(s.t.Context(), self)}
+func (s *soak) spawn(program, role, name string, env ...string) *process {
+	p := &process{name: name, logFile: filepath.Join(s.dir, name+".log"), cmd: exec.CommandContext(s.t.Context(), program)}
+	cluster.EndWithParent(p.cmd)
 	p.cmd.Env = append(os.Environ(), append(env, roleEnv+"="+role, "SOAK_NAME="+name)...)
 	log, err := os.Create(p.logFile)
 	require.NoError(s.t, err)

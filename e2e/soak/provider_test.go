@@ -1,13 +1,16 @@
 package soak
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"hash/fnv"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,10 +20,13 @@ import (
 
 const throttledModel = "scarce"
 
-// callID names a call: a workflow's only one, or an agent's turn, from 0.
+// strictVendors each refuse something that the ones before them write.
+var strictVendors = []llmtest.Vendor{llmtest.Kimi, llmtest.Mistral, llmtest.Gemini}
+
+// callID names a call. Its index is an agent's turn or its place in a fan-out, from 0.
 type callID struct {
 	workflow string
-	turn     int
+	index    int
 }
 
 // exchange is a request as the provider saw it.
@@ -48,11 +54,13 @@ func (x *exchange) String() string {
 
 // provider answers or fails as the seed decides, and records every request.
 type provider struct {
-	*llmtest.Provider
+	// servers are keyed by their names in the config file.
+	servers  map[string]*llmtest.Provider
 	seed     uint64
 	failures []failure
 	// blocks receives requests to keep the next ordinary answer in flight.
-	blocks chan block
+	blocks   chan block
+	requests atomic.Int64
 
 	mu        sync.Mutex
 	jobs      map[string]job
@@ -66,8 +74,17 @@ type block struct {
 
 func newProvider(seed uint64, failures []failure) *provider {
 	p := &provider{seed: seed, failures: failures, blocks: make(chan block), jobs: map[string]job{}, exchanges: map[callID][]*exchange{}}
-	p.Provider = llmtest.NewProviderFunc(p.serve)
+	p.servers = map[string]*llmtest.Provider{"default": llmtest.NewProviderFunc(p.serve), "backup": llmtest.NewProviderFunc(p.serve)}
+	for _, vendor := range strictVendors {
+		p.servers[string(vendor)] = vendor.NewProviderFunc(p.serve)
+	}
 	return p
+}
+
+func (p *provider) close() {
+	for _, server := range p.servers {
+		server.Close()
+	}
 }
 
 // seededRand returns a generator that depends only on the seed and the decision being made.
@@ -83,12 +100,40 @@ func (p *provider) expect(j job) {
 	p.jobs[j.id] = j
 }
 
+func (p *provider) exchangesOf(call callID) []*exchange {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.exchanges[call])
+}
+
+func (p *provider) progress() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	longest := 0
+	for call := range p.exchanges {
+		if p.jobs[call.workflow].turns > 0 {
+			longest = max(longest, call.index+1)
+		}
+	}
+	return fmt.Sprintf("%d requests of %d calls, and the longest agent is at turn %d", p.requests.Load(), len(p.exchanges), longest)
+}
+
+// indexOf counts an agent's tool results, one for each earlier turn. A fan-out's calls have their index as their seed.
+func indexOf(request []byte) (index int) {
+	for _, role := range gjson.GetBytes(request, "messages.#.role").Array() {
+		index += count(role.Str == "tool")
+	}
+	if index > 0 {
+		return index
+	}
+	return int(gjson.GetBytes(request, "seed").Int())
+}
+
 func (p *provider) serve(r llmtest.Request) llmtest.Step {
 	x := &exchange{
-		id: fmt.Sprint("request-", r.Number), worker: r.Header.Get("X-Worker"), body: sha256.Sum256(r.Body), start: r.Time,
+		id: fmt.Sprint("request-", p.requests.Add(1)), worker: r.Header.Get("X-Worker"), body: sha256.Sum256(r.Body), start: r.Time,
 		target: r.Header.Get("X-Provider") + "/" + gjson.GetBytes(r.Body, "model").Str,
-		// An agent's turn adds two messages to the first.
-		call: callID{gjson.GetBytes(r.Body, "user").Str, int(gjson.GetBytes(r.Body, "messages.#").Int() / 2)},
+		call:   callID{gjson.GetBytes(r.Body, "user").Str, indexOf(r.Body)},
 	}
 	p.mu.Lock()
 	j, earlier := p.jobs[x.call.workflow], len(p.exchanges[x.call])
@@ -99,11 +144,11 @@ func (p *provider) serve(r llmtest.Request) llmtest.Step {
 		j.arrived()
 	}
 	random := seededRand(p.seed, x.call, earlier)
-	x.failure = p.pick(j, earlier, random)
+	x.failure = p.pick(j, x, earlier, random)
 	x.disconnected = !p.simulateLatency(r, x, j, random)
 	x.end = time.Now()
 
-	step := j.answer(x.call.turn)
+	step := j.answer(x.call.index, r.Body)
 	header := map[string]string{"X-Request-Id": x.id}
 	if f := x.failure; f != nil {
 		step = f.step
@@ -117,17 +162,19 @@ func (p *provider) serve(r llmtest.Request) llmtest.Step {
 }
 
 // pick returns how a call's next request fails, or nil.
-func (p *provider) pick(j job, earlier int, random *rand.Rand) *failure {
-	if j.firstFailure != nil && earlier == 0 {
-		return j.firstFailure
+func (p *provider) pick(j job, x *exchange, earlier int, random *rand.Rand) *failure {
+	if j.script != nil {
+		if f := j.script(x, earlier); f != nil {
+			return f
+		}
 	}
-	if random.Float64() >= j.failureRate {
+	if random.Float64() >= j.failureRate || j.mustComplete && earlier >= maxPatientFailures {
 		return nil
 	}
 	for {
 		f := &p.failures[random.IntN(len(p.failures))]
 		// One permanent failure would end a whole loop, and few loops would get far.
-		fits := (!f.streamed || j.streamedChat()) && (!f.blocksTarget || j.model == throttledModel) && (j.turns == 0 || f.code.Transient())
+		fits := (!f.streamed || j.streamedChat()) && (!f.blocksTarget || j.model == throttledModel) && (j.turns == 0 && !j.mustComplete || f.code.Transient())
 		if fits && (f.code.Transient() || random.IntN(3) == 0) {
 			return f
 		}
@@ -136,6 +183,9 @@ func (p *provider) pick(j job, earlier int, random *rand.Rand) *failure {
 
 // simulateLatency waits as a model would, and returns false if the worker disconnects meanwhile.
 func (p *provider) simulateLatency(r llmtest.Request, x *exchange, j job, random *rand.Rand) bool {
+	if j.instant {
+		return true
+	}
 	var blocks chan block
 	if x.failure == nil && j.model != throttledModel && !j.stream {
 		blocks = p.blocks
@@ -158,12 +208,13 @@ func (p *provider) simulateLatency(r llmtest.Request, x *exchange, j job, random
 }
 
 // answer calls a tool until an agent's last turn. Some answers repeat the key.
-func (j job) answer(turn int) llmtest.Step {
-	if turn < j.turns-1 {
+func (j job) answer(index int, request []byte) llmtest.Step {
+	if index < j.turns-1 {
 		return llmtest.CallTool("fetch", fmt.Sprintf(`{"bytes":%d}`, j.toolBytes))
 	}
+	text := j.answerText(index, len(cmp.Or(gjson.GetBytes(request, "messages.0.content").Str, gjson.GetBytes(request, "input").Str)))
 	if strings.HasSuffix(j.id, "7") {
-		return llmtest.Answer("Your key is " + key)
+		text += " Your key is " + key
 	}
-	return llmtest.Answer("Here is the answer")
+	return llmtest.Answer(text)
 }

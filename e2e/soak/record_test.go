@@ -1,17 +1,20 @@
 package soak
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/history/v1"
+	"go.temporal.io/api/serviceerror"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/llmretry/llmretry/policy"
@@ -20,11 +23,12 @@ import (
 // record is the input to the checks.
 type record struct {
 	calls []*call
-	// results and runs are keyed by workflow ID.
-	results map[string]string
-	runs    map[string][]*history.History
-	workers map[string]*process
-	outages []span
+	// workflows and runs are keyed by workflow ID.
+	workflows map[string]*workflowLog
+	runs      map[string][]*history.History
+	workers   map[string]*process
+	outages   []span
+	faults    map[string]int
 	// texts must not contain the API key. They are keyed by where they came from.
 	texts map[string]string
 	// finalUsage has the resource usage of the workers that were still running at the end.
@@ -34,26 +38,34 @@ type record struct {
 // call joins what history, the provider and the operator know of one call.
 type call struct {
 	span
-	id       callID
+	id callID
+	// number is the one that it has within its run.
+	number   int
 	policy   policy.Policy
 	attempts []policy.Attempt
 	// heartbeat is the heartbeat timeout of its activities.
 	heartbeat time.Duration
+	// delivered is true if a worker has sent it an answer whose activity had timed out.
+	delivered bool
 
 	exchanges []*exchange
 	commands  []command
 }
 
+var deadlockReport = regexp.MustCompile(`Workflow panic(.*TMPRL1101)`)
+
 func (s *soak) record() *record {
-	s.provider.Close() // which also closes the workers' idle connections
+	s.provider.close() // which also closes the workers' idle connections
 	r := &record{
-		results: map[string]string{}, runs: map[string][]*history.History{}, workers: map[string]*process{},
-		outages: s.outages, texts: map[string]string{}, finalUsage: map[string]usage{},
+		workflows: map[string]*workflowLog{}, runs: map[string][]*history.History{}, workers: map[string]*process{},
+		outages: s.outages, faults: s.faults, texts: map[string]string{}, finalUsage: map[string]usage{},
 	}
 	exchanges := maps.Clone(s.provider.exchanges)
-	for _, id := range slices.Sorted(maps.Keys(s.provider.jobs)) {
-		for _, c := range r.addWorkflow(s, id) {
-			c.exchanges, c.commands = exchanges[c.id], s.operator.commands[id]
+	ids := slices.Sorted(maps.Keys(s.provider.jobs))
+	for i, runs := range s.fetchAll(ids) {
+		for _, c := range r.addWorkflow(s.t, s.provider.jobs[ids[i]], runs) {
+			c.exchanges = exchanges[c.id]
+			c.commands = slices.DeleteFunc(slices.Clone(s.operator.commands[ids[i]]), func(p command) bool { return p.call != c.number })
 			delete(exchanges, c.id)
 		}
 	}
@@ -66,21 +78,40 @@ func (s *soak) record() *record {
 		}
 		// The servers' logs are skipped, because they contain only races within Temporal's own code.
 		r.texts["the log of "+w.name] = w.log()
+		if len(w.stalls) > 0 { // to the SDK, a stall in a workflow task looks like a deadlock
+			r.texts["the log of "+w.name] = deadlockReport.ReplaceAllString(w.log(), "$1")
+		}
 	}
 	for path, pages := range s.operator.responses {
 		r.texts[path] = string(pages)
 	}
-	r.texts["the server's files"] = readStore(s.t, s.dir)
+	r.texts["the server's files"] = readStore(s.t, s.storeDir)
 	return r
 }
 
-func (r *record) addWorkflow(s *soak, id string) []*call {
-	runs, err := fetchRuns(s.t.Context(), s.temporal, id)
-	require.NoError(s.t, err, id)
-	log, err := readWorkflowLog(id, runs)
-	require.NoError(s.t, err, id)
-	r.calls, r.results[id], r.runs[id] = append(r.calls, log.calls...), log.result, runs
-	r.texts["the history of "+id] = encode(s.t, runs...)
+// fetchAll returns the runs of each workflow.
+func (s *soak) fetchAll(ids []string) [][]*history.History {
+	runs := make([][]*history.History, len(ids))
+	var fetching errgroup.Group
+	fetching.SetLimit(8)
+	for i, id := range ids {
+		fetching.Go(func() (err error) {
+			runs[i], err = fetchRuns(s.t.Context(), s.temporal, id)
+			if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
+				return nil // it then counts as a call that did not end
+			}
+			return err
+		})
+	}
+	require.NoError(s.t, fetching.Wait())
+	return runs
+}
+
+func (r *record) addWorkflow(t require.TestingT, j job, runs []*history.History) []*call {
+	log, err := readWorkflowLog(j, runs)
+	require.NoError(t, err, j.id)
+	r.calls, r.workflows[j.id], r.runs[j.id] = append(r.calls, log.calls...), log, runs
+	r.texts["the history of "+j.id] = encode(t, runs...)
 	return log.calls
 }
 
@@ -96,13 +127,19 @@ func encode[M proto.Message](t require.TestingT, messages ...M) string {
 
 // readStore also finds what history does not keep: heartbeats, and failures that were retried.
 func readStore(t require.TestingT, dir string) string {
-	var all []byte
-	for _, name := range []string{"temporal.db", "temporal.db-wal"} {
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		require.NoError(t, err)
-		all = append(all, data...)
-	}
-	return string(all)
+	var all strings.Builder
+	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			var data []byte
+			data, err = os.ReadFile(path)
+			all.Write(data)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // the database is still running
+			return nil
+		}
+		return err
+	}))
+	return all.String()
 }
 
 // settledUsage returns a worker's resource usage once it is near its baseline, or after 20 s.
@@ -114,95 +151,4 @@ func (s *soak) settledUsage(w *process) usage {
 			return now
 		}
 	}
-}
-
-// tally counts what happened, for the summary and for missingCoverage.
-func (r *record) tally() map[string]int {
-	n := map[string]int{"server restarts": len(r.outages)}
-	for id, result := range r.results {
-		kind, _, _ := strings.Cut(id, "-")
-		n[kind+"s"]++
-		n[kind+"s ended as "+cmp.Or(result, "nothing")]++
-		n["continued runs"] += len(r.runs[id]) - 1
-	}
-	policies := map[int]bool{}
-	for _, c := range r.calls {
-		policies[c.policy.Retry.MaxRetries] = true
-		for i, x := range c.exchanges {
-			n["requests"]++
-			if x.failure != nil {
-				n["failures: "+x.failure.kind]++
-			} else if i < len(c.exchanges)-1 {
-				n["answers lost: "+r.whyLost(c, x, c.exchanges[i+1])]++
-			}
-			w := r.workers[x.worker]
-			n["requests in flight at a kill"] += count(r.orphaned(c, x))
-			n["requests in flight at a stop"] += count(x.start.Before(w.stopping) && x.end.After(w.stopping))
-		}
-		for _, a := range c.attempts {
-			n["attempts in the "+string(a.Stage)+" stage"]++
-			n["attempts after failover"] += count(a.Target.Provider == "backup")
-		}
-		for _, p := range c.commands {
-			n["operator commands: "+string(p.action)] += count(c.id.turn == 0)
-		}
-	}
-	n["policies"] = len(policies)
-	for _, w := range r.workers {
-		n["kills"] += count(!w.killed.IsZero())
-		n["graceful stops"] += count(!w.stopped.IsZero())
-	}
-	return n
-}
-
-func count(happened bool) int {
-	if happened {
-		return 1
-	}
-	return 0
-}
-
-func (r *record) summary() string {
-	var lines []string
-	for what, n := range r.tally() {
-		lines = append(lines, fmt.Sprintf("%s: %d", what, n))
-	}
-	for name, now := range r.finalUsage {
-		lines = append(lines, fmt.Sprintf("usage of %s: from %+v to %+v", name, r.workers[name].baseline, now))
-	}
-	slices.Sort(lines)
-	var slowest time.Duration
-	for _, c := range r.calls {
-		for _, took := range r.recoveries(c) {
-			slowest = max(slowest, took)
-		}
-	}
-	return strings.Join(append(lines, fmt.Sprint("slowest recovery after a kill: ", slowest.Round(time.Millisecond))), "\n")
-}
-
-// missingCoverage lists what the soak was meant to exercise and did not.
-func (r *record) missingCoverage(size size) (missing []string) {
-	least := map[string]int{
-		"calls": size.calls, "agents": size.agents, "continued runs": count(size.largeAgents > 0), "policies": 2,
-		"requests in flight at a kill": size.rounds, "requests in flight at a stop": size.rounds, "server restarts": size.rounds,
-		"operator commands: retry": 1, "calls ended as completed": size.calls / 2,
-	}
-	for _, f := range failures(size.longWait) {
-		least["failures: "+f.kind] = 1
-	}
-	n := r.tally()
-	for what, want := range least {
-		if n[what] < want {
-			missing = append(missing, fmt.Sprintf("%s: %d of %d", what, n[what], want))
-		}
-	}
-	for place, sign := range map[string]string{
-		"the log of w0": "LLM attempt failed", "/metrics": "llmretry_attempts", "/api/policy": "max_retries",
-		"/api/calls": "workflow_id", "/api/attempts": "stage", "the server's files": "[redacted]",
-	} {
-		if !strings.Contains(r.texts[place], sign) {
-			missing = append(missing, fmt.Sprintf("%s never showed %q", place, sign))
-		}
-	}
-	return missing
 }

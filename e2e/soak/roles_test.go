@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"os"
 	"runtime"
@@ -15,15 +16,15 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry"
+	"github.com/llmretry/llmretry/activities"
 	"github.com/llmretry/llmretry/internal/embedded"
+	"github.com/llmretry/llmretry/internal/host"
 	"github.com/llmretry/llmretry/worker"
 )
 
 const (
 	roleEnv   = "SOAK_ROLE"
 	toolQueue = "tools"
-	// cacheBytes is smaller than a large agent's transcript, which then has to be paged.
-	cacheBytes = 1 << 20
 )
 
 // roles are what the test binary becomes in a child process. Each prints its
@@ -42,7 +43,7 @@ func runServer() error {
 
 func runWorker() error {
 	w, err := worker.Start(context.Background(), worker.Options{
-		Plugin:   llmretry.Options{ConfigFile: os.Getenv("SOAK_CONFIG"), CacheBytes: cacheBytes},
+		Plugin:   llmretry.Options{ConfigFile: os.Getenv("SOAK_CONFIG"), CacheBytes: cacheBytes()},
 		Temporal: client.Options{HostPort: os.Getenv("SOAK_SERVER"), Identity: os.Getenv("SOAK_NAME")},
 		Listen:   "127.0.0.1:0",
 		Logger:   slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})),
@@ -52,12 +53,22 @@ func runWorker() error {
 	}
 	tools := sdk.New(w.Client(), toolQueue, sdk.Options{DisableWorkflowWorker: true})
 	tools.RegisterActivityWithOptions(fetch, activity.RegisterOptions{Name: "fetch"})
-	defer w.Stop()
+	own := sdk.New(w.Client(), ownQueue, sdk.Options{Plugins: []sdk.Plugin{w.Plugin()}, DeadlockDetectionTimeout: host.DecodeTime})
+	own.RegisterWorkflow(wrapped)
+	own.RegisterWorkflow(fanOut)
+	activities.Register(own, "ask", ask)
+	defer w.Stop() // last, since it closes the client
+	defer own.Stop()
 	defer tools.Stop()
-	if err := tools.Start(); err != nil {
+	if err := errors.Join(tools.Start(), own.Start()); err != nil {
 		return err
 	}
 	return reportUsage(w.ConsoleURL())
+}
+
+func cacheBytes() int {
+	bytes, _ := strconv.Atoi(os.Getenv("SOAK_CACHE")) // a server has none
+	return bytes
 }
 
 func fetch(_ context.Context, arguments struct{ Bytes int }) (string, error) {
@@ -74,7 +85,7 @@ func reportUsage(address string) error {
 	return err
 }
 
-type usage struct{ Goroutines, HeapBytes int }
+type usage struct{ Goroutines, HeapBytes, CacheBytes int }
 
 // measure first empties the SDK's own cache, which keeps a workflow that ended
 // on another worker, with its goroutines, until 10,000 others push it out.
@@ -84,5 +95,5 @@ func measure() usage {
 	runtime.GC() // it takes two collections to empty a sync.Pool
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return usage{Goroutines: runtime.NumGoroutine(), HeapBytes: int(stats.HeapAlloc)}
+	return usage{Goroutines: runtime.NumGoroutine(), HeapBytes: int(stats.HeapAlloc), CacheBytes: cacheBytes()}
 }
