@@ -100,17 +100,22 @@ func (s *soak) run() {
 	faultsOver := make(chan struct{})
 	loading.Go(func() { s.load(faultsOver) })
 	s.runJob(stuckCall)
-	for round := 0; round < s.size.rounds && s.ctx.Err() == nil; round++ {
-		if round > 0 {
-			s.sleep(2 * s.heartbeat) // so that no later fault excuses a call that is slow to recover
-		}
-		for int(s.callsStarted.Load()) < round*s.size.calls/s.size.rounds && s.ctx.Err() == nil {
-			s.sleep(time.Second)
-		}
+	for round := 0; round < s.size.rounds && s.awaitRound(round); round++ {
 		s.round(round)
 	}
 	close(faultsOver)
 	loading.Wait()
+}
+
+// awaitRound spreads the rounds of faults over the calls. It returns false if time is up.
+func (s *soak) awaitRound(round int) bool {
+	if round > 0 {
+		s.sleep(2 * s.heartbeat) // so that no later fault excuses a call that is slow to recover
+	}
+	for int(s.callsStarted.Load()) < round*s.size.calls/s.size.rounds && s.ctx.Err() == nil {
+		s.sleep(time.Second)
+	}
+	return s.ctx.Err() == nil
 }
 
 func (s *soak) logProgress(ctx context.Context) {

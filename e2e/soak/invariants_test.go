@@ -50,9 +50,13 @@ func (r *record) checkNoCallLost() (violations []string) {
 
 func (r *record) checkAnswers() (violations []string) {
 	for id, w := range r.workflows {
-		rest, found := w.output, true
+		if w.result != "completed" {
+			continue
+		}
+		rest := w.output
 		for _, text := range w.job.expectedTexts() {
-			if _, rest, found = strings.Cut(rest, text); !found && w.result == "completed" {
+			_, after, found := strings.Cut(rest, text)
+			if rest = after; !found {
 				violations = append(violations, fmt.Sprintf("%s lacks %.80q: %.200s", id, text, w.output))
 				break
 			}
