@@ -71,13 +71,17 @@ func (j job) patient(backups ...string) job {
 	for _, name := range backups {
 		failover = append(failover, fmt.Sprintf(`{"provider":%q}`, name))
 	}
+	var heartbeat string
+	if j.calls > 0 { // a workflow's heartbeats are written one at a time, and a busy server cannot keep up with a fan-out's at 10s
+		heartbeat = `, "heartbeat": "30s"`
+	}
 	j.mustComplete = true
 	j.policy = fmt.Appendf(nil, `{
 		"retry": {"max_retries": %d, "initial_delay": "50ms", "max_delay": "400ms"},
 		"fallback": {"enabled": true, "max_retries": 1, "initial_delay": "200ms", "max_delay": "1s"},
 		"failover": [%s], "outage": {"timeout": "1h"}, "hold": {"codes": []},
-		"timeouts": {"request": "15s", "idle": "8s", "call": "0s"}
-	}`, patientRetries, strings.Join(failover, ","))
+		"timeouts": {"request": "15s", "idle": "8s", "call": "0s"%s}
+	}`, patientRetries, strings.Join(failover, ","), heartbeat)
 	return j
 }
 
