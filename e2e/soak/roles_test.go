@@ -10,9 +10,11 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/llmretry/llmretry"
@@ -42,28 +44,40 @@ func runServer() error {
 }
 
 func runWorker() error {
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	temporal := client.Options{HostPort: os.Getenv("SOAK_SERVER"), Identity: os.Getenv("SOAK_NAME"), Logger: log.NewStructuredLogger(logger)}
 	w, err := worker.Start(context.Background(), worker.Options{
 		Plugin:   llmretry.Options{ConfigFile: os.Getenv("SOAK_CONFIG"), CacheBytes: cacheBytes()},
-		Temporal: client.Options{HostPort: os.Getenv("SOAK_SERVER"), Identity: os.Getenv("SOAK_NAME")},
-		Listen:   "127.0.0.1:0",
-		Logger:   slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		Temporal: temporal, Listen: "127.0.0.1:0", Logger: logger,
 	})
 	if err != nil {
 		return err
 	}
-	tools := sdk.New(w.Client(), toolQueue, sdk.Options{DisableWorkflowWorker: true})
+	c, err := client.Dial(temporal) // w closes its own as it stops
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	tools := sdk.New(c, toolQueue, sdk.Options{DisableWorkflowWorker: true})
 	tools.RegisterActivityWithOptions(fetch, activity.RegisterOptions{Name: "fetch"})
-	own := sdk.New(w.Client(), ownQueue, sdk.Options{Plugins: []sdk.Plugin{w.Plugin()}, DeadlockDetectionTimeout: host.DecodeTime})
+	own := sdk.New(c, ownQueue, sdk.Options{Plugins: []sdk.Plugin{w.Plugin()}, DeadlockDetectionTimeout: host.DecodeTime})
 	own.RegisterWorkflow(wrapped)
 	own.RegisterWorkflow(fanOut)
 	activities.Register(own, "ask", ask)
-	defer w.Stop() // last, since it closes the client
-	defer own.Stop()
-	defer tools.Stop()
+	defer stopTogether(w.Stop, tools.Stop, own.Stop)
 	if err := errors.Join(tools.Start(), own.Start()); err != nil {
 		return err
 	}
 	return reportUsage(w.ConsoleURL())
+}
+
+// stopTogether has the stop meet a request in flight, whichever task queue that came from.
+func stopTogether(stops ...func()) {
+	var stopping sync.WaitGroup
+	for _, stop := range stops {
+		stopping.Go(stop)
+	}
+	stopping.Wait()
 }
 
 func cacheBytes() int {
