@@ -153,6 +153,10 @@ func (e *execution) heartbeat(ctx context.Context) error {
 	if !overdue.IsZero() && now.After(overdue) {
 		return errOverdue
 	}
+	// Only an execution whose answer was lost has a successor, and that one logs the attempt as lost.
+	if n := len(progress.Attempts); n > 0 && progress.Attempts[n-1].Code == "" {
+		progress.Attempts = progress.Attempts[:n-1]
+	}
 	err := e.env.Heartbeat(ctx, progress)
 	if !isUnanswered(err) && !isGone(err) {
 		e.mu.Lock()

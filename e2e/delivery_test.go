@@ -184,3 +184,18 @@ func TestCancelIsPromptOnTheWorkflowsOwnWorker(t *testing.T) {
 		t.Fatal("the request waited for the next heartbeat, which is minutes away")
 	}
 }
+
+// The first answer's reports vanish, which is what the server sees of a worker that dies between a heartbeat and its report.
+func TestAnAnswerThatIsLostAfterAHeartbeatSpendsOneRetry(t *testing.T) {
+	provider := llmtest.NewProvider(ok)
+	dropReports := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if strings.HasSuffix(method, "RespondActivityTaskCompleted") && len(provider.Requests()) == 1 {
+			return nil
+		}
+		return invoke(ctx, method, in, out, conn, opts...)
+	}
+	r := newRig(t, provider, setup{policy: `{"timeouts":{"heartbeat":"5s"},"retry":{"max_retries":1},"fallback":{"enabled":false}}`, rpc: dropReports})
+	result, err := r.chat()
+	require.NoError(t, err)
+	assert.Equal(t, "retry1:TIMEOUT retry2:OK", story(result.Attempts))
+}
