@@ -30,7 +30,7 @@ func validRecord(t *testing.T) *record {
 
 	return &record{
 		calls: []*call{{
-			span: span{second(0), second(22)}, policy: policy.Default(), heartbeat: 10 * time.Second,
+			id: callID{workflow: "call"}, span: span{second(0), second(22)}, policy: policy.Default(), heartbeat: 10 * time.Second,
 			attempts: []policy.Attempt{{RequestID: "refused", Code: classify.RateLimit}, {Code: classify.Timeout}, {RequestID: "kept"}},
 			exchanges: []*exchange{
 				{id: "refused", worker: "surviving", start: second(0), end: second(1), failure: &failure{code: classify.RateLimit, wait: 5 * time.Second}},
@@ -52,6 +52,11 @@ func TestEachCheckCanFail(t *testing.T) {
 	refuseFirst := func(c *call, n int) {
 		c.policy.Outage.Timeout = new(policy.Duration(time.Hour))
 		c.exchanges = append(slices.Repeat([]*exchange{{id: "outage", worker: "surviving", start: second(0), end: second(0), failure: overloaded}}, n), c.exchanges...)
+	}
+	slowBehindFanOut := func(r *record, c *call, drained time.Time) {
+		r.workflows["call"].job.workflowType, c.exchanges[2].start = wrappedWorkflow, second(29)
+		r.workflows["fan-out-0"] = &workflowLog{job: job{id: "fan-out-0"}, result: "SERVER"}
+		r.calls = append(r.calls, &call{id: callID{workflow: "fan-out-0"}, exchanges: []*exchange{{worker: "surviving", start: drained}}})
 	}
 	caught := map[string]bool{}
 	for _, tc := range []struct {
@@ -105,6 +110,8 @@ func TestEachCheckCanFail(t *testing.T) {
 		}, "an answer is paid for once"},
 		{"another body", func(_ *record, c *call) { c.exchanges[2].body[0]++ }, "a retry sends the same bytes"},
 		{"a slow takeover", func(_ *record, c *call) { c.exchanges[2].start = second(29) }, "a killed worker's calls recover"},
+		{"a slow takeover behind a fan-out", func(r *record, c *call) { slowBehindFanOut(r, c, second(28)) }, ""},
+		{"a slow takeover after a fan-out", func(r *record, c *call) { slowBehindFanOut(r, c, second(17)) }, "a killed worker's calls recover"},
 		{"a stop that hangs up", func(_ *record, c *call) { c.exchanges[2].disconnected = true }, "a graceful stop lets requests finish"},
 		{"a stop that does not report", func(_ *record, c *call) { c.attempts = c.attempts[:2] }, "a graceful stop lets requests finish"},
 		{"another activity in history", func(r *record, _ *call) {

@@ -180,7 +180,12 @@ func emptyAccountsInTurn(x *exchange, _ int) *failure {
 	return nil
 }
 
-func (j job) kind() string { return j.id[:strings.LastIndex(j.id, "-")] }
+func (j job) kind() string { return j.id[:max(0, strings.LastIndex(j.id, "-"))] }
+
+// isOwn is true if the workflow is not one of llmretry's.
+func (j job) isOwn() bool {
+	return j.workflowType == wrappedWorkflow || j.workflowType == fanOutWorkflow
+}
 
 func (j job) streamedChat() bool { return j.stream && j.workflowType != workflows.ResponsesWorkflow }
 

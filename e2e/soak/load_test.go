@@ -78,7 +78,7 @@ func (s *soak) runJob(j job) {
 
 // startJob does nothing if the job has already been started.
 func (s *soak) startJob(j job) (err error) {
-	if j.workflowType == wrappedWorkflow || j.workflowType == fanOutWorkflow {
+	if j.isOwn() {
 		options := client.StartWorkflowOptions{ID: j.id, TaskQueue: ownQueue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE}
 		_, err = s.temporal.ExecuteWorkflow(s.ctx, options, j.workflowType,
 			ownInput{User: j.id, Model: j.model, Stream: j.stream, Calls: j.calls, PromptBytes: j.promptBytes, Policy: j.policy})

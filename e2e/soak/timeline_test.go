@@ -70,15 +70,33 @@ func (r *record) orphaned(c *call, x *exchange) bool {
 }
 
 // recoveries yields each request whose worker was killed, and how long its call took to send another or to
-// end. It skips calls to throttledModel, which may correctly wait at the gate for longer.
+// end. It skips throttledModel and models that are down, for which calls may correctly wait longer.
 func (r *record) recoveries(c *call) iter.Seq2[*exchange, time.Duration] {
 	return func(yield func(*exchange, time.Duration) bool) {
 		for _, x := range c.exchanges {
-			if r.orphaned(c, x) && !strings.HasSuffix(x.target, throttledModel) && !yield(x, c.nextProgress(x).Sub(r.workers[x.worker].killed)) {
+			if !r.orphaned(c, x) || strings.HasSuffix(x.target, throttledModel) || x.failure == overloaded {
+				continue
+			}
+			killed := r.workers[x.worker].killed
+			if !yield(x, c.nextProgress(x).Sub(killed)-r.backlog(c, killed.Add(c.heartbeat))) {
 				return
 			}
 		}
 	}
+}
+
+// backlog is how long a retry of c that was due at some time had to wait behind fan-outs on its task queue.
+// That lasts until each of their calls from before then has sent a request.
+func (r *record) backlog(c *call, due time.Time) (wait time.Duration) {
+	if !r.workflows[c.id.workflow].job.isOwn() {
+		return 0
+	}
+	for _, other := range r.calls {
+		if r.workflows[other.id.workflow].job.kind() == "fan-out" && other.from.Before(due) && len(other.exchanges) > 0 {
+			wait = max(wait, other.exchanges[0].start.Sub(due))
+		}
+	}
+	return wait
 }
 
 // maxRecoveryTime allows one heartbeat timeout to notice a dead worker, and as long again to retry.
