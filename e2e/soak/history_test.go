@@ -76,7 +76,7 @@ func (s *workflowLog) read(event *history.HistoryEvent) error {
 		}
 		var name string
 		var value *common.Payloads
-		s.policy = policy.Policy{}
+		s.policy = policy.Default() // for any section that the marker leaves out
 		err := data.FromPayloads(e.MarkerRecordedEventAttributes.GetDetails()["data"], &name, &value)
 		if err = errors.Join(err, data.FromPayloads(value, &s.policy)); err == nil && s.job.policy != nil {
 			s.policy, err = s.policy.Patch(s.job.policy)
