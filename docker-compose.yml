@@ -117,6 +117,8 @@ configs:
     content: |
       system.enableActivityEagerExecution:
         - value: true
+      frontend.enableCancelWorkerPollsOnShutdown:
+        - value: true
 
 volumes:
   postgres:

@@ -126,7 +126,7 @@ func (r *runner) newExecution(ctx context.Context, call wire.Call, interrupt con
 		p.State, p.Execution, p.Attempts, p.Retry = last.State, last.Execution, last.Attempts, p.Retry+attempts.Spent(last.Attempts)
 	}
 	e.probe = call.Probe && e.info.Attempt == 1
-	if early := last.Due.Sub(e.info.StartedTime); early > time.Second {
+	if early := last.Due.Sub(e.info.StartedTime); early > time.Second && e.env.RealTime() {
 		e.probe = true
 		attempts.EndWait(e.progress.Attempts, early, attempts.ByOperator)
 	}

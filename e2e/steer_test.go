@@ -53,9 +53,12 @@ func TestRetryNowInBothStages(t *testing.T) {
 	assert.Equal(t, "rate limit", call.Keyword)
 	r.eventually("the list to have it", func() bool {
 		listed, err := r.List(r.ctx, starter.Filter{Code: classify.RateLimit})
+		if !errors.Is(err, starter.ErrUndecodable) { // Other tests leave calls that need a codec.
+			require.NoError(t, err)
+		}
 		for _, found := range listed {
 			if found.WorkflowID == r.id {
-				return err == nil && found.Position() == call.Position()
+				return found.Position() == call.Position()
 			}
 		}
 		return false

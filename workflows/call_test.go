@@ -223,3 +223,15 @@ func TestPluginOfYourOwnWorksInTheSDKsOwnEnvironment(t *testing.T) {
 		return err
 	}))
 }
+
+func TestASkippedWaitIsLoggedInFull(t *testing.T) {
+	provider := scripted(t, overloaded.RetryAfter(time.Minute), ok)
+	require.NoError(t, run(provider.Environment(), func(ctx workflow.Context) error {
+		result, err := workflows.Chat(ctx, hello)
+		if err == nil {
+			assert.GreaterOrEqual(t, result.Attempts[0].Wait.Std(), time.Minute)
+			assert.NotContains(t, result.Attempts[0].Why, "operator")
+		}
+		return err
+	}))
+}
