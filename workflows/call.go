@@ -42,6 +42,8 @@ type callSpec struct {
 	pack bool
 	// answerSize is about how large the answer will be, or 0 if only other answers can tell.
 	answerSize int
+	// asksForMedia is true if the answer may be far larger than any text.
+	asksForMedia bool
 }
 
 // call is one call on its way through the stages.

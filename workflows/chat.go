@@ -112,7 +112,7 @@ func loneSpec(ctx workflow.Context, spec callSpec, encode func() (body json.RawM
 		if err != nil {
 			return invalid("%v", err)
 		}
-		spec.model, spec.asksForJSON = model, output.AsksForJSON(spec.api, body)
+		spec.model, spec.asksForJSON, spec.asksForMedia = model, output.AsksForJSON(spec.api, body), asksForMedia(body)
 		return appendLines(&log, body)
 	}); err != nil {
 		return spec, err

@@ -220,7 +220,8 @@ func (c *Conversation) reply(ctx workflow.Context) (reply, error) {
 		request := c.log.Snapshot()
 		spec := callSpec{
 			options: c.options, api: answer.Chat, model: c.model, route: &c.route,
-			request: request, conversation: c.name, asksForJSON: output.AsksForJSON(answer.Chat, c.head), newBytes: len(request.Data) - c.sent,
+			request: request, conversation: c.name, newBytes: len(request.Data) - c.sent,
+			asksForJSON: output.AsksForJSON(answer.Chat, c.head), asksForMedia: asksForMedia(c.head),
 		}
 		c.sent = len(request.Data)
 		got, err := makeCall(ctx, spec)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/classify"
@@ -32,10 +33,17 @@ type room struct{ bytes, events int }
 type historyBudget struct {
 	// reserved is for the activities under way.
 	reserved room
-	answers  map[string]answerSizes
+	answers  map[answerKind]answerSizes
 }
 
-// answerSizes sums the answers of one API, or of one wrapped activity.
+// answerKind groups the answers that are likely to be of one size.
+type answerKind struct {
+	// source is an API or a wrapped activity.
+	source string
+	media  bool
+}
+
+// answerSizes sums the answers of one kind.
 type answerSizes struct{ bytes, count int }
 
 func hasRoom(info *workflow.Info, needed room) bool {
@@ -73,12 +81,23 @@ func (c *call) expectedRoom() room {
 	if seen := c.run.answers[c.kind()]; answer == 0 && seen.count > 0 {
 		answer = max(usualAnswer, seen.bytes/seen.count*3/2)
 	}
+	if answer == 0 && c.asksForMedia {
+		answer = wire.AlwaysFits
+	}
 	answer = cmp.Or(answer, firstAnswer)
 	// Anything larger than a payload is either refused or stored elsewhere.
 	return room{min(c.newBytes, maxInline) + min(answer, wire.AlwaysFits) + callOverhead, callEvents}
 }
 
-func (c *call) kind() string { return cmp.Or(c.activity, string(c.api)) }
+// asksForMedia reports whether a request asks for pictures or audio, or for the probability of each token, which is as bulky.
+func asksForMedia(request []byte) bool {
+	found := gjson.GetManyBytes(request, `modalities.#(!="text")`, `tools.#(type=="image_generation")`, `include.#(%"*logprobs")`, "logprobs")
+	return found[0].Exists() || found[1].Exists() || found[2].Exists() || found[3].Bool()
+}
+
+func (c *call) kind() answerKind {
+	return answerKind{cmp.Or(c.activity, string(c.api)), c.asksForMedia}
+}
 
 // reserveRoom is for the activity that is about to be scheduled.
 func (c *call) reserveRoom() {

@@ -1,7 +1,10 @@
 package workflows_test
 
 import (
+	"encoding/json"
+	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +16,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/llmretry/llmretry/llmtest"
+	"github.com/llmretry/llmretry/workflows"
 )
 
 func TestOlderRunThatCalledWithAFullHistoryReplays(t *testing.T) {
@@ -34,14 +38,26 @@ func TestOlderRunThatCalledWithAFullHistoryReplays(t *testing.T) {
 }
 
 func TestAFanOutOfLargeAnswersStopsBeforeHistoryIsFull(t *testing.T) {
-	const size, room = 100 << 10, 5 << 20
-	provider := scripted(t, llmtest.Answer(strings.Repeat("x", size)))
-	env, stored := provider.Environment(), 47<<20-room
-	env.SetCurrentHistorySize(stored)
-	env.SetOnActivityCompletedListener(func(*activity.Info, converter.EncodedValue, error) {
-		stored += size
+	const room = 5 << 20
+	for fields, size := range map[string]int{
+		`"modalities":["text"]`:                 100 << 10,
+		`"modalities":["text","audio"]`:         1 << 20,
+		`"tools":[{"type":"image_generation"}]`: 1 << 20,
+		`"logprobs":true`:                       1 << 20,
+	} {
+		provider := scripted(t, llmtest.Answer(strings.Repeat("x", size)))
+		env, stored := provider.Environment(), 47<<20-room
 		env.SetCurrentHistorySize(stored)
-	})
-	require.ErrorContains(t, run(env, func(ctx workflow.Context) error { return Batch(ctx, 200) }), "REQUEST_TOO_LARGE")
-	require.InDelta(t, room/size-5, len(provider.Requests()), 5)
+		env.SetOnActivityCompletedListener(func(*activity.Info, converter.EncodedValue, error) {
+			stored += size
+			env.SetCurrentHistorySize(stored)
+		})
+		request := json.RawMessage(`{"model":"m","messages":[{"role":"user","content":"hello"}],` + fields + `}`)
+		require.ErrorContains(t, run(env, func(ctx workflow.Context) error {
+			_, errs := workflows.ChatEach(ctx, slices.Repeat([]json.RawMessage{request}, 200))
+			return errors.Join(errs...)
+		}), "REQUEST_TOO_LARGE", fields)
+		require.LessOrEqual(t, len(provider.Requests())*size, room, fields)
+		require.GreaterOrEqual(t, len(provider.Requests())*size, room*3/5, fields)
+	}
 }

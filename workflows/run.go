@@ -67,7 +67,7 @@ func (r *run) start(ctx workflow.Context) error {
 	}
 	r.info, r.lines, r.outages = workflow.GetInfo(ctx), map[lineKey]*line{}, map[string]*outage{}
 	r.open, r.carried = map[int]*call{}, map[string]transcript.Snapshot{}
-	r.answers = map[string]answerSizes{}
+	r.answers = map[answerKind]answerSizes{}
 	r.signals = workflow.GetSignalChannel(ctx, wire.SteerSignal)
 	workflow.GoNamed(ctx, ownCoroutine, r.listen)
 	return errors.Join(
