@@ -119,6 +119,8 @@ configs:
         - value: true
       frontend.enableCancelWorkerPollsOnShutdown:
         - value: true
+      system.enableActivityRetryStampIncrement:
+        - value: true
 
 volumes:
   postgres:

@@ -97,6 +97,8 @@ func dynamicConfig(opts Options) dc.StaticClient {
 		dc.EnableEagerWorkflowStart.Key():     true,
 		// Otherwise a task may be handed to a worker that has just stopped, and wait for its timeout.
 		dc.EnableCancelWorkerPollsOnShutdown.Key(): true,
+		// Otherwise a task that a restart has duplicated starts the next attempt before its wait is over.
+		dc.EnableActivityRetryStampIncrement.Key(): true,
 		// Measuring external payloads races with other readers of an event, and nothing here uses the figure.
 		dc.ExternalPayloadsEnabled.Key(): false,
 		// A search attribute works as soon as it is registered.
