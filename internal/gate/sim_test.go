@@ -181,7 +181,9 @@ func (s *simulation) call(j job) {
 	for attempts, rounds := 0, 0; time.Since(ticket.Since) < giveUp; {
 		outageWait := min(2*time.Second<<min(rounds, 5), time.Minute)
 		w := s.pool[rng.IntN(len(s.pool))]
+		j.breakTie()
 		pass, err := s.enter(w, ticket)
+		j.breakTie()
 		ticket.AvoidOutage = true
 		if d, ok := errors.AsType[*Deferred](err); ok {
 			wait := cmp.Or(d.StatedWait, clamp(time.Since(ticket.Since)/2, 5*time.Second, 5*time.Minute))
@@ -212,6 +214,9 @@ func (s *simulation) call(j job) {
 	}
 	s.locked(func() { s.lost++ })
 }
+
+// breakTie orders the calls that wake at one instant. Otherwise the Go scheduler would, and a seed would not fix a run.
+func (j job) breakTie() { time.Sleep(time.Duration(j.id + 1)) }
 
 func (s *simulation) enter(w *worker, ticket Ticket) (*Pass, error) {
 	if s.ungated {

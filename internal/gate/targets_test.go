@@ -54,8 +54,7 @@ var everyHint = []hinting{silent, alwaysOne, wholeSeconds, exact, withHeaders}
 // TestLimits prints the worst seed's figures under -v: without true hints, with
 // them, and the refusals that the first burst makes unavoidable. Answers take 2 to 30 s.
 // The aims are 1.05 and 3 for one worker, and 1.15 and 15 for eight. Where a
-// bound is looser, it is the worst figure of many runs, with a margin for
-// the order in which goroutines wake.
+// bound is looser, it is the measured figure with a margin.
 func TestLimits(t *testing.T) {
 	const tokens = 30 * meanSize
 	batches := []struct{ workers, calls int }{{1, 100}, {1, 400}, {8, 100}, {8, 400}}
