@@ -115,10 +115,15 @@ func (t *target) cause() *policy.Attempt {
 func (t *target) refusal() *policy.Attempt {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.lastFailure != nil && t.lastFailure.Time.After(t.answeredAt) {
+	if t.isFailing() {
 		return t.lastFailure
 	}
 	return t.lastRateLimit
+}
+
+// isFailing reports whether the target has failed since its last answer. The caller holds the lock.
+func (t *target) isFailing() bool {
+	return t.lastFailure != nil && t.lastFailure.Time.After(t.answeredAt)
 }
 
 // answersOthers reports whether the target has answered at least four in five of the

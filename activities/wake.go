@@ -110,7 +110,7 @@ func (t *target) reopenedSince(since time.Time) bool {
 func (t *target) takeProbe() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	due := t.lastFailure != nil && t.lastFailure.Time.After(t.answeredAt) && time.Since(t.probedAt) > followInterval
+	due := t.isFailing() && time.Since(t.probedAt) > followInterval
 	if due {
 		t.probedAt = time.Now()
 	}
