@@ -49,9 +49,12 @@ func (r *rig) openCalls(state starter.State) []starter.Call {
 func TestFanOutParksTheCallsThatMustWait(t *testing.T) {
 	const calls = 100
 	s := fanOutSetup("", activities.Limit{RequestsPerMinute: 360})
-	r := newRig(t, llmtest.NewProvider(ok), s)
+	// The first limit is so slow that calls must wait however slowly a busy server hands them out.
+	r := newRig(t, llmtest.NewProvider(ok), fanOutSetup("", activities.Limit{RequestsPerMinute: 20}))
 	run := r.execute(Batch, calls)
 	r.eventually("parked calls to be listed", func() bool { return len(r.openCalls(starter.Queued)) > 30 })
+	r.worker.Stop()
+	r.startWorker(s)
 	r.eventually("half of the answers", func() bool { return r.requests() > calls/2 })
 	r.worker.Stop()
 	r.startWorker(s)

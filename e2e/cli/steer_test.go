@@ -37,7 +37,12 @@ func TestStatusRetryAndCancel(t *testing.T) {
 func TestHeldCallWithNoWorker(t *testing.T) {
 	u := newUser(t, overloaded, overloaded, overloaded, overloaded, llmtest.Fail(http.StatusPaymentRequired, "Insufficient balance"), llmtest.Answer("paid"))
 	u.write("llmretry/llmretry.yaml", quick+"hold: {codes: [QUOTA]}")
-	u.start(call("c")...).says("llmretry resume c").kill()
+	held := u.start(call("c")...).says("llmretry resume c")
+	// --all reads Temporal's index, which lags.
+	for began := time.Now(); u.ok("status", "--json").json("calls.#") != "1" && time.Since(began) < waitLimit; {
+		time.Sleep(50 * time.Millisecond)
+	}
+	held.kill()
 
 	status := u.ok("status", "c", "--json")
 	assert.Equal(t, "true", status.json("no_worker"))
